@@ -7,8 +7,21 @@ static const char capsule_name[] = "dlpack_exchange_api";
 
 static const exchange_table own_table;
 
+static void pass_on_exception(error_setter set_error, void *context) {
+  PyObject *exception = take_exception();
+  PyObject *kind = PyType_GetName(Py_TYPE(exception));
+  PyObject *text = kind ? PyObject_Str(exception) : NULL;
+  const char *kind_utf8 = kind ? PyUnicode_AsUTF8AndSize(kind, NULL) : NULL;
+  const char *text_utf8 = text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
+  PyErr_Clear();
+  set_error(context, kind_utf8 ? kind_utf8 : "MemoryError", text_utf8 ? text_utf8 : "");
+  Py_XDECREF(text);
+  Py_XDECREF(kind);
+  Py_DECREF(exception);
+}
+
 static int allocate(ndb_tensor *prototype, ndb_versioned **out, void *error_context,
-                    void (*set_error)(void *, const char *kind, const char *message)) {
+                    error_setter set_error) {
   PyGILState_STATE gil = PyGILState_Ensure();
   ndb_array *block = NULL;
   CALL_GO(ndb_array_empty, prototype->shape, prototype->ndim, prototype->dtype, prototype->device,
@@ -16,17 +29,7 @@ static int allocate(ndb_tensor *prototype, ndb_versioned **out, void *error_cont
   *out = block ? ndb_block_export(block, true) : NULL;
   if (block && !*out) PyErr_NoMemory();
   release_block(block);
-  if (!*out) {
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyObject *kind = PyType_GetName((PyTypeObject *)type), *text = PyObject_Str(value);
-    const char *kind_utf8 = kind ? PyUnicode_AsUTF8AndSize(kind, NULL) : NULL;
-    const char *text_utf8 = text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
-    PyErr_Clear();
-    set_error(error_context, kind_utf8 ? kind_utf8 : "MemoryError", text_utf8 ? text_utf8 : "");
-    PyObject *owned[] = {type, value, traceback, kind, text};
-    for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) Py_XDECREF(owned[i]);
-  }
+  if (!*out) pass_on_exception(set_error, error_context);
   PyGILState_Release(gil);
   return *out ? 0 : -1;
 }

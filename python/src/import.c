@@ -53,14 +53,10 @@ static imported from_capsule(PyObject *capsule) {
 static imported from_result(PyObject *capsule) {
   if (!capsule) return (imported){0};
   imported result = from_capsule(capsule);
-  if (result.block) {
+  if (result.block)
     Py_DECREF(capsule);
-    return result;
-  }
-  PyObject *type, *value, *traceback; /* Not every capsule's destructor keeps an exception. */
-  PyErr_Fetch(&type, &value, &traceback);
-  Py_DECREF(capsule);
-  PyErr_Restore(type, value, traceback);
+  else
+    KEEPING_EXCEPTION(Py_DECREF(capsule)); /* Not every capsule's destructor keeps it. */
   return result;
 }
 
@@ -189,22 +185,17 @@ static inline imported from_dlpack_object(PyObject *object, const import_request
 /* What asarray tries when DLPack is missing, or has refused with the pending exception. */
 static ndb_array *from_other_protocols(PyObject *object) {
   if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_BufferError)) return NULL;
-  PyObject *type, *refusal, *traceback;
-  PyErr_Fetch(&type, &refusal, &traceback);
-  ndb_array *block = NULL;
-  if (!type && PyObject_CheckBuffer(object)) return import_buffer(object);
+  PyObject *refusal = take_exception();
+  if (!refusal && PyObject_CheckBuffer(object)) return import_buffer(object);
   /* torch's __cuda_array_interface__ would hand over the very tensors that were refused. */
-  PyObject *array = type && producer_of(object).is_lazy
+  PyObject *array = refusal && producer_of(object).is_lazy
                         ? Py_NewRef(Py_None)
                         : call_python("ndbridge._frameworks", "adopt", object);
-  if (array == Py_None) {
-    PyErr_Restore(type, refusal, traceback);
-  } else {
-    if (array) block = hold_block(array);
-    Py_XDECREF(type);
+  ndb_array *block = array && array != Py_None ? hold_block(array) : NULL;
+  if (array == Py_None)
+    restore_exception(refusal);
+  else
     Py_XDECREF(refusal);
-    Py_XDECREF(traceback);
-  }
   Py_XDECREF(array);
   return block;
 }

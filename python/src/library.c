@@ -81,15 +81,11 @@ static int start_copy(const library *lib, void **handle) {
     if (*handle) return 0;
   }
   if (!PyErr_Occurred()) PyErr_SetFromErrnoWithFilename(PyExc_OSError, lib->path);
-  PyObject *type, *cause, *traceback;
-  PyErr_Fetch(&type, &cause, &traceback);
-  PyErr_NormalizeException(&type, &cause, &traceback);
+  PyObject *cause = take_exception();
   PyErr_Format(PyExc_OSError,
                "cannot restart Go in this forked process (%S): use the 'spawn' start method",
                cause);
-  Py_XDECREF(type);
-  Py_XDECREF(cause);
-  Py_XDECREF(traceback);
+  Py_DECREF(cause);
   return -1;
 }
 

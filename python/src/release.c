@@ -92,14 +92,6 @@ void ndb_release_exported(ndb_array *block) {
 }
 
 /* Deleters may run Python code, which must not see or replace an exception. */
-#define KEEPING_EXCEPTION(statement)        \
-  do {                                      \
-    PyObject *type, *value, *traceback;     \
-    PyErr_Fetch(&type, &value, &traceback); \
-    statement;                              \
-    PyErr_Restore(type, value, traceback);  \
-  } while (0)
-
 void release_block(ndb_array *block) {
   if (!block) return;
   if (PyErr_Occurred())

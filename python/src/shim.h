@@ -27,6 +27,27 @@
 #define FASTCALL(function) ((PyCFunction)(void (*)(void))(function))
 #define FASTCALL_KEYWORDS (METH_FASTCALL | METH_KEYWORDS)
 
+/* ---- errors.c ---- */
+
+/* Raises the exception that stands for a failing status, and returns NULL. */
+void *raise_status(ndb_status status, const char *message);
+/* Raises TypeError("<want>, got <type of object>"), and returns NULL. */
+void *raise_wrong_type(const char *want, PyObject *object);
+/* Clears the pending exception and returns it, or NULL if there is none. */
+PyObject *take_exception(void);
+/* Takes what take_exception returned, and raises it again. NULL is ignored. */
+void restore_exception(PyObject *exception);
+
+/* Runs a statement that must not see or replace the pending exception, if there is one.
+ * What the statement itself raises is dropped. */
+#define KEEPING_EXCEPTION(statement)           \
+  do {                                         \
+    PyObject *type_, *value_, *traceback_;     \
+    PyErr_Fetch(&type_, &value_, &traceback_); \
+    statement;                                 \
+    PyErr_Restore(type_, value_, traceback_);  \
+  } while (0)
+
 /* ---- arguments.c ---- */
 
 /* Interned strings: names.shape is "shape". */
@@ -68,10 +89,6 @@ static inline bool same_device(ndb_device a, ndb_device b) {
 
 /* Calls module.function(argument) in the Python half of the package. */
 PyObject *call_python(const char *module, const char *function, PyObject *argument);
-/* Raises the exception that stands for a failing status, and returns NULL. */
-void *raise_status(ndb_status status, const char *message);
-/* Raises TypeError("<want>, got <type of object>"), and returns NULL. */
-void *raise_wrong_type(const char *want, PyObject *object);
 
 /* ---- release.c: Python's deleters run on Python's threads, never under Go ---- */
 
@@ -194,10 +211,11 @@ typedef struct exchange_header {
   const struct exchange_header *previous;
 } exchange_header;
 
+typedef void (*error_setter)(void *context, const char *kind, const char *message);
+
 typedef struct exchange_table {
   exchange_header header;
-  int (*allocate)(ndb_tensor *prototype, ndb_versioned **out, void *error_context,
-                  void (*set_error)(void *error_context, const char *kind, const char *message));
+  int (*allocate)(ndb_tensor *prototype, ndb_versioned **out, void *error_context, error_setter);
   int (*managed_from_object)(void *object, ndb_versioned **out);
   int (*managed_to_object)(ndb_versioned *managed, void **out);
   int (*tensor_from_object)(void *object, ndb_tensor *out); /* May be NULL. */

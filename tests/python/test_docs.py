@@ -1,13 +1,11 @@
 """Every program in the README and the guides runs, and every link leads somewhere."""
 
-import os
 import re
-import sys
 
 import pytest
 
 import built
-from support import ROOT, run
+from support import ROOT, python, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # test_build.py follows functions.md from start to end, and test_cuda*.py runs cuda.md.
@@ -25,8 +23,7 @@ def samples(*languages):
 
 @pytest.mark.parametrize(("_", "code"), samples("python"))
 def test_python(_, code, tmp_path):
-    env = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
-    run(sys.executable, "-c", code, cwd=tmp_path, env=env)
+    python("-c", code, cwd=tmp_path)
 
 
 @pytest.mark.parametrize(("language", "code"), samples("c", "cpp"))
@@ -51,10 +48,9 @@ def test_go(_, code, tmp_path):
     (tmp_path / "vision").mkdir()
     (tmp_path / "vision/vision.go").write_text(code)
     run("go", "tool", "ndbridge", "build", "./vision", cwd=tmp_path)
-    run(sys.executable, "-m", "zipfile", "-e", *tmp_path.glob("dist/*.whl"), tmp_path / "site")
+    python("-m", "zipfile", "-e", *tmp_path.glob("dist/*.whl"), tmp_path / "site")
     call = "import torch, vision; t = torch.ones(3, 2, 2); vision.brighten(t, 1.5); print(t.sum())"
-    env = {**os.environ, "PYTHONPATH": f"{ROOT}/python:{tmp_path}/site"}
-    assert run(sys.executable, "-c", call, env=env).stdout == "tensor(18.)\n"
+    assert python("-c", call, path=[tmp_path / "site"]).stdout == "tensor(18.)\n"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
