@@ -1,17 +1,6 @@
 package cbridge
 
-/*
-#include <string.h>
-
-#include "entry.h"
-
-void ndb_print_leaks_at_exit(void);
-
-// C.CString ends the process when it fails.
-static inline char *try_copy(_GoString_ text) {
-  return _GoStringLen(text) ? strndup(_GoStringPtr(text), _GoStringLen(text)) : strdup("");
-}
-*/
+// #include "entry.h"
 import "C"
 
 import (
@@ -20,51 +9,39 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/internal/cabi"
 	"github.com/ndbridge/ndbridge/internal/private"
 	"github.com/ndbridge/ndbridge/ndarray"
 	"github.com/ndbridge/ndbridge/ndarray/memory"
 )
 
-var leaks = private.Get[private.Leaks]()
-
-func init() {
-	if leaks.Requested {
-		C.ndb_print_leaks_at_exit()
-	}
-}
+var limits = private.Get[private.Limits]()
 
 //export ndbGoSetAllocator
 func ndbGoSetAllocator(device C.ndb_device, kind C.int, maxCached C.int64_t) (status uint32) {
 	defer cabi.Recover(&status)
-	switch dev := goDevice(device); kind {
+	var alloc ndarray.NDAlloc
+	switch kind {
 	case C.NDB_ALLOCATOR_PLAIN:
-		return report(memory.UsePlain(dev))
 	case C.NDB_ALLOCATOR_POOL:
-		_, err := memory.UsePool(dev, int64(maxCached))
-		return report(err)
+		alloc = memory.NewPool(nil, int64(maxCached))
 	case C.NDB_ALLOCATOR_SHARED:
-		if dev != dlpack.CPU() {
-			return report(fmt.Errorf("%w: shared memory is for the cpu, got %v", ndarray.ErrDevice, dev))
-		}
-		return report(memory.UseShared())
+		alloc = memory.Shared{}
+	default:
+		return report(fmt.Errorf("%w: %d is not an ndb_allocator", cabi.Argument, kind))
 	}
-	return report(fmt.Errorf("%w: %d is not an ndb_allocator", cabi.Argument, kind))
+	return report(memory.SetAllocator(goDevice(device), alloc))
 }
 
 //export ndbGoSetLimit
 func ndbGoSetLimit(device C.ndb_device, maxBytes C.int64_t, used *C.int64_t) (status uint32) {
 	defer cabi.Recover(&status)
-	if used != nil {
-		private.Get[private.Budgets]().Share(goDevice(device), (*int64)(used))
-	}
-	return report(memory.SetLimit(goDevice(device), int64(maxBytes)))
+	return report(limits.SetJoint(goDevice(device), int64(maxBytes), (*int64)(used)))
 }
 
 //export ndbGoReadPoolStats
 func ndbGoReadPoolStats(device C.ndb_device, out *C.ndb_pool_stats) {
-	stats := memory.PoolOf(goDevice(device)).Stats()
+	stats := memory.ReadPoolStats(goDevice(device))
 	*out = C.ndb_pool_stats{
 		used_bytes:   C.int64_t(stats.UsedBytes),
 		cached_bytes: C.int64_t(stats.CachedBytes),
@@ -76,7 +53,7 @@ func ndbGoReadPoolStats(device C.ndb_device, out *C.ndb_pool_stats) {
 //export ndbGoClearPool
 func ndbGoClearPool(device C.ndb_device) (status uint32) {
 	defer cabi.Recover(&status)
-	memory.PoolOf(goDevice(device)).Clear()
+	memory.ClearPool(goDevice(device))
 	return report(nil)
 }
 
@@ -106,14 +83,3 @@ func ndbGoSharedFile(array *C.ndb_array, fd *C.int, byteOffset *C.int64_t) uint3
 		return err
 	})
 }
-
-//export ndbGoTrackLeaks
-func ndbGoTrackLeaks(on C.int) { ndarray.TrackLeaks(on != 0) }
-
-//export ndbGoSetOrigin
-func ndbGoSetOrigin(array *C.ndb_array, place *C.char) {
-	leaks.Label(goBlock(array).Holder(), C.GoString(place))
-}
-
-//export ndbGoLeakReport
-func ndbGoLeakReport() *C.char { return C.try_copy(ndarray.LeakReport()) }

@@ -1,6 +1,10 @@
 package private
 
-import "github.com/ndbridge/ndbridge/dlpack"
+import (
+	"io"
+
+	"github.com/ndbridge/ndbridge/dlpack"
+)
 
 // Leaks reaches the records of where buffers were made.
 type Leaks struct {
@@ -27,8 +31,21 @@ type Buffers[Array, Alloc any] struct {
 	Allocator func(dev dlpack.Device) Alloc
 }
 
-// Budgets lets several libraries in one process keep one limit on live bytes.
-type Budgets struct {
-	// Share makes dev's limit count in *used, which must last for good.
-	Share func(dev dlpack.Device, used *int64)
+// Scopes lets a member that is not an array put what it derives in its own scope.
+type Scopes[Scope any] struct {
+	// Of returns the scope of a comparable member, or nil.
+	Of func(member io.Closer) Scope
+}
+
+// Allocators reaches the table behind ndarray.Empty. Only package memory writes it.
+type Allocators[Alloc any] struct {
+	// Set makes alloc serve dev. Nil is the plain allocator.
+	Set func(dev dlpack.Device, alloc Alloc)
+}
+
+// Limits lets several libraries in one process keep one limit on live bytes.
+type Limits struct {
+	// SetJoint is memory.SetLimit, counting in *used, which must last for good.
+	// Nil keeps the counter that dev has.
+	SetJoint func(dev dlpack.Device, maxBytes int64, used *int64) error
 }

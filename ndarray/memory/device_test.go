@@ -93,11 +93,14 @@ func (d *opaqueDevice) FreePending() error {
 	return nil
 }
 
-func (d *opaqueDevice) AllocView(t *dlpack.Tensor, scope string) error {
+func (d *opaqueDevice) AllocView(t *dlpack.Tensor, memoryScope string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if scope != "texture" {
-		return fmt.Errorf("%w: no scope %q", ndarray.ErrDevice, scope)
+	if memoryScope == "broken" {
+		panic("broken driver")
+	}
+	if memoryScope != "texture" {
+		return fmt.Errorf("%w: no memory scope %q", ndarray.ErrDevice, memoryScope)
 	}
 	d.liveViews++
 	d.add(t, &object{bytes: d.bytes(t), parent: t.Handle})

@@ -1,6 +1,7 @@
 package memory_test
 
 import (
+	"errors"
 	"fmt"
 	"log"
 
@@ -19,7 +20,7 @@ func ExamplePool() {
 		}
 		batch.Close()
 	}
-	fmt.Println(pool.Stats().Misses, "allocation for 100 batches")
+	fmt.Println(pool.ReadStats().Misses, "allocation for 100 batches")
 	// Output: 1 allocation for 100 batches
 }
 
@@ -37,4 +38,74 @@ func ExampleStorage() {
 	_, err = storage.Carve([]int64{8, 16}, dlpack.Float32, 768)
 	fmt.Println(err)
 	// Output: ndarray: allocate: bad shape: 512 bytes at offset 768 do not fit in a storage of 1024
+}
+
+func ExampleSetAllocator() {
+	cpu := dlpack.CPU()
+	if err := memory.SetAllocator(cpu, memory.NewPool(nil, 64<<20)); err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = memory.SetAllocator(cpu, nil) }() // This closes the pool.
+	for range 3 {
+		a, err := ndarray.Zeros([]int64{256}, dlpack.Float32, cpu)
+		if err != nil {
+			log.Fatal(err)
+		}
+		a.Close()
+	}
+	fmt.Printf("%+v\n", memory.ReadPoolStats(cpu))
+	// Output: {UsedBytes:0 CachedBytes:1024 Hits:2 Misses:1}
+}
+
+func ExampleSetLimit() {
+	cpu := dlpack.CPU()
+	if err := memory.SetLimit(cpu, 1<<20); err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = memory.SetLimit(cpu, 0) }()
+	_, err := ndarray.Empty([]int64{1024, 1024}, dlpack.Float32, cpu)
+	fmt.Println(errors.Is(err, ndarray.ErrOutOfMemory))
+	// Output: true
+}
+
+func ExampleSharedFile() {
+	a, err := memory.EmptyShared([]int64{3}, dlpack.Uint8)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer a.Close()
+	file, _, err := memory.SharedFile(a)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer file.Close()
+
+	received, err := memory.OpenShared(file) // Usually in another process.
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer received.Close()
+	if err := received.Fill(7); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(ndarray.Data[uint8](a))
+	// Output: [7 7 7] <nil>
+}
+
+func ExampleMirror() {
+	var mirror memory.Mirror
+	defer mirror.Clear()
+	table, err := ndarray.FromSlice([]float32{1, 2, 3, 4})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer table.Close()
+	for range 100 {
+		// With package cuda imported, only the first call transfers.
+		onGPU, err := mirror.Get(table, dlpack.CUDA(0))
+		if err != nil {
+			log.Fatal(err)
+		}
+		onGPU.Close()
+	}
 }

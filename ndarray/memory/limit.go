@@ -1,13 +1,43 @@
 package memory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync/atomic"
 
 	"github.com/ndbridge/ndbridge/dlpack"
+	"github.com/ndbridge/ndbridge/internal/private"
 	"github.com/ndbridge/ndbridge/ndarray"
 )
+
+// SetLimit makes [ndarray.Empty], every copy and [EmptyShared] fail with
+// [ndarray.ErrOutOfMemory] where their live bytes on dev would pass maxBytes.
+// Zero removes the limit.
+//
+// Only what is allocated under a limit counts, so set it early. Imports, a pool's
+// cache and what is made by [ndarray.FromNDAlloc] do not count.
+func SetLimit(dev dlpack.Device, maxBytes int64) error { return setJointLimit(dev, maxBytes, nil) }
+
+func init() { private.Provide(private.Limits{SetJoint: setJointLimit}) }
+
+func setJointLimit(dev dlpack.Device, maxBytes int64, used *int64) error {
+	if maxBytes < 0 {
+		return fmt.Errorf("memory: set a limit: %w: the limit is negative: %d", ndarray.ErrShape, maxBytes)
+	}
+	if err := checkDevice(dev); err != nil {
+		return fmt.Errorf("memory: set a limit: %w", err)
+	}
+	choices.Lock()
+	defer choices.Unlock()
+	c := choices.byDevice[dev]
+	if c.budget == nil || used != nil && used != c.budget.used {
+		c.budget = &budget{used: cmp.Or(used, new(int64))}
+	}
+	c.budget.max.Store(maxBytes)
+	c.install(dev)
+	return nil
+}
 
 // budget is a device's limit on live bytes.
 type budget struct {
@@ -19,6 +49,17 @@ type budget struct {
 type limited struct {
 	source ndarray.NDAlloc
 	*budget
+}
+
+// limit puts alloc under b, if b sets a limit. Nil is the plain allocator.
+func (b *budget) limit(alloc ndarray.NDAlloc) ndarray.NDAlloc {
+	if b == nil || b.max.Load() == 0 {
+		return alloc
+	}
+	if alloc == nil {
+		alloc = ndarray.DeviceAlloc{}
+	}
+	return &limited{source: alloc, budget: b}
 }
 
 func (b *budget) reserve(size int64, dev dlpack.Device) error {
@@ -62,10 +103,14 @@ func (l *limited) AllocData(t *dlpack.Tensor) error {
 	if err := l.admit(size, t.Device); err != nil {
 		return err
 	}
+	allocated := false
+	defer func() { // On a panic too, which a caller in C or Python survives.
+		if !allocated {
+			atomic.AddInt64(l.used, -size)
+		}
+	}()
 	err := l.source.AllocData(t)
-	if err != nil {
-		atomic.AddInt64(l.used, -size)
-	}
+	allocated = err == nil
 	return err
 }
 

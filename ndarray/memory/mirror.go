@@ -118,7 +118,8 @@ func (m *Mirror) Invalidate(a *ndarray.Array) {
 	}
 }
 
-// Clear invalidates every buffer.
+// Clear invalidates every buffer. Call it when done with a Mirror whose sources
+// live on, or their copies do too.
 func (m *Mirror) Clear() {
 	m.discard(func(drop func(replicas)) {
 		for _, copies := range m.sources {

@@ -21,7 +21,8 @@ const (
 // back the blocks that have waited longest. When its source is out of memory, it
 // gives back all of them and tries once more.
 //
-// A block is reused as soon as it is freed, with its old contents.
+// A block is reused as soon as it is freed, with its old contents. Make a Pool
+// with [NewPool], and close it to give back its cache.
 type Pool struct {
 	source    ndarray.NDAlloc
 	maxCached int64
@@ -187,6 +188,9 @@ func (p *Pool) trim(keep int64) (evicted []block) {
 		}
 		evicted = append(evicted, oldest.blocks[0])
 		p.stats.CachedBytes -= oldest.blocks[0].size
+		if len(oldest.blocks) == 1 {
+			delete(p.classes, oldest.blocks[0].class) // Sizes near the cap are not rounded, so classes are many.
+		}
 		oldest.blocks[0], oldest.blocks = block{}, oldest.blocks[1:]
 	}
 	return evicted
@@ -229,8 +233,8 @@ func (p *Pool) Close() error {
 	return nil
 }
 
-// Stats returns the current statistics, which for a nil pool are zero.
-func (p *Pool) Stats() PoolStats {
+// ReadStats returns the current statistics, which for a nil pool are zero.
+func (p *Pool) ReadStats() PoolStats {
 	if p == nil {
 		return PoolStats{}
 	}

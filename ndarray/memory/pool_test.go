@@ -3,17 +3,14 @@ package memory_test
 import (
 	"bytes"
 	"slices"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/ndarray"
 	"github.com/ndbridge/ndbridge/ndarray/memory"
-	"github.com/ndbridge/ndbridge/ndarray/ndtest"
 )
 
 func TestPoolReusesWithinAClassAndDevice(t *testing.T) {
@@ -26,7 +23,7 @@ func TestPoolReusesWithinAClassAndDevice(t *testing.T) {
 	host := must(allocate(pool, 1000, cpu))
 	defer host.Close()
 	assert.True(t, host.IsAligned(64))
-	assert.Equal(t, memory.PoolStats{UsedBytes: 1024, CachedBytes: 1024, Hits: 2, Misses: 2}, pool.Stats())
+	assert.Equal(t, memory.PoolStats{UsedBytes: 1024, CachedBytes: 1024, Hits: 2, Misses: 2}, pool.ReadStats())
 	pool.Clear()
 	assert.Zero(t, d.used)
 }
@@ -48,7 +45,7 @@ func TestPoolEmptiesItsCacheWhenMemoryRunsOut(t *testing.T) {
 	assert.ErrorIs(t, errorOf(allocate(pool, 2048, d.Device)), ndarray.ErrOutOfMemory)
 	require.NoError(t, pool.Close())
 	a.Close()
-	assert.Equal(t, memory.PoolStats{Misses: 2}, pool.Stats())
+	assert.Equal(t, memory.PoolStats{Misses: 2}, pool.ReadStats())
 	assert.Error(t, errorOf(allocate(new(memory.Pool), 1, cpu)))
 }
 
@@ -63,9 +60,9 @@ func TestPoolKeepsArraysApartAndItsBooksExact(t *testing.T) {
 		pattern := func(a *ndarray.Array) []byte { return bytes.Repeat([]byte{byte(a.BufferID())}, int(a.NumBytes())) }
 		t.Repeat(map[string]func(*rapid.T){
 			"allocate": func(t *rapid.T) {
-				size, before := rapid.Int64Range(0, 5000).Draw(t, "size"), pool.Stats().UsedBytes
+				size, before := rapid.Int64Range(0, 5000).Draw(t, "size"), pool.ReadStats().UsedBytes
 				a := must(s.Adopt(allocate(pool, size, d.Device)))
-				require.LessOrEqual(t, pool.Stats().UsedBytes-before, size+max(size/8, 64))
+				require.LessOrEqual(t, pool.ReadStats().UsedBytes-before, size+max(size/8, 64))
 				require.NoError(t, a.CopyFromBytes(pattern(a)))
 				live = append(live, a)
 			},
@@ -79,72 +76,12 @@ func TestPoolKeepsArraysApartAndItsBooksExact(t *testing.T) {
 				live = slices.Delete(live, i, i+1)
 			},
 			"": func(t *rapid.T) {
-				stats := pool.Stats()
+				stats := pool.ReadStats()
 				require.LessOrEqual(t, stats.CachedBytes, limit)
 				require.Equal(t, d.used, stats.UsedBytes+stats.CachedBytes)
 			},
 		})
 	})
-}
-
-func TestManagerSwitchesAllocators(t *testing.T) {
-	d := newDevice(t)
-	pool := must(memory.UsePool(d.Device, 1<<20))
-	assert.Same(t, pool, memory.PoolOf(d.Device))
-	assert.Nil(t, memory.PoolOf(cpu))
-	dirty := must(empty(100, d.Device))
-	require.NoError(t, dirty.Fill(9))
-	dirty.Close()
-	zeros := must(ndarray.Zeros([]int64{100}, dlpack.Uint8, d.Device))
-	assert.Equal(t, make([]byte, 100), bytesOf(zeros))
-	assert.EqualValues(t, 1, pool.Stats().Hits)
-
-	require.NoError(t, memory.UsePlain(d.Device))
-	zeros.Close()
-	assert.Zero(t, d.used, "the old pool caches no more")
-	assert.ErrorIs(t, memory.UsePlain(dlpack.Device{Type: dlpack.DeviceMetal}), ndarray.ErrDevice)
-	assert.Error(t, errorOf(memory.UsePool(cpu, -1)))
-}
-
-func TestLimitSurvivesAChangeOfAllocator(t *testing.T) {
-	ndtest.CheckLeaks(t)
-	require.NoError(t, memory.SetLimit(cpu, 1000))
-	defer func() { require.NoError(t, memory.SetLimit(cpu, 0)) }()
-	a := must(empty(600, cpu))
-	pool := must(memory.UsePool(cpu, 1<<20))
-	defer func() { require.NoError(t, memory.UsePlain(cpu)) }()
-	assert.Same(t, pool, memory.PoolOf(cpu))
-	assert.ErrorContains(t, errorOf(a.Clone()), "out of memory: 600 bytes on cpu would pass the limit of 1000, of which 600 are in use")
-	assert.ErrorIs(t, errorOf(memory.EmptyShared([]int64{401}, dlpack.Uint8)), ndarray.ErrOutOfMemory)
-	must(empty(400, cpu)).Close()
-	a.Close()
-	must(empty(1000, cpu)).Close()
-	assert.Error(t, memory.SetLimit(cpu, -1))
-}
-
-func TestLimitHoldsUnderConcurrencyAndFailure(t *testing.T) {
-	d := newDevice(t)
-	require.NoError(t, memory.SetLimit(d.Device, 1000))
-	d.capacity = 0
-	assert.ErrorContains(t, errorOf(empty(1000, d.Device)), "device is full")
-	d.capacity = 1 << 20
-	s := ndarray.NewScope()
-	defer s.Close()
-	var wg sync.WaitGroup
-	for range 50 {
-		wg.Go(func() { _, _ = s.Adopt(empty(100, d.Device)) })
-	}
-	wg.Wait()
-	assert.Equal(t, 10, s.Len())
-}
-
-func TestLimitWaitsForPendingMemoryBeforeRefusing(t *testing.T) {
-	d := newDevice(t)
-	require.NoError(t, memory.SetLimit(d.Device, 1000))
-	d.pending = append(d.pending, must(empty(800, d.Device)))
-	must(empty(200, d.Device)).Close()
-	assert.False(t, d.pending[0].IsClosed(), "no wait while there is room")
-	must(empty(800, d.Device)).Close()
 }
 
 // BenchmarkBatch allocates and frees a batch of 6 MB.

@@ -28,18 +28,18 @@ type segment struct {
 	pages []byte
 }
 
-// EmptyShared returns an array in [Shared] memory, within the CPU's [SetLimit].
+// EmptyShared returns a zeroed array in [Shared] memory, whatever the CPU's
+// allocator. It counts towards the CPU's [SetLimit].
 func EmptyShared(shape []int64, dtype dlpack.DType) (*ndarray.Array, error) {
-	manager.Lock()
-	alloc := withLimit(dlpack.CPU(), Shared{})
-	manager.Unlock()
+	alloc := choiceFor(dlpack.CPU()).budget.limit(Shared{})
 	return ndarray.FromNDAlloc(alloc, shape, dtype, dlpack.CPU())
 }
 
-// AllocData creates and maps a memfd for t.
+// AllocData creates and maps a memfd for t. Running out of file descriptors is
+// also [ndarray.ErrOutOfMemory].
 func (Shared) AllocData(t *dlpack.Tensor) error {
-	if t.Device != dlpack.CPU() {
-		return fmt.Errorf("memory: share: %w: got %v, want cpu", ndarray.ErrDevice, t.Device)
+	if err := checkShareable(t.Device); err != nil {
+		return fmt.Errorf("memory: share: %w", err)
 	}
 	size := max(t.NumBytes(), 1) // The kernel refuses empty mappings.
 	fd, err := createMemfd(size)
@@ -48,6 +48,13 @@ func (Shared) AllocData(t *dlpack.Tensor) error {
 	}
 	if err != nil {
 		return fmt.Errorf("memory: share %d bytes: %w: %w", size, ndarray.ErrOutOfMemory, err)
+	}
+	return nil
+}
+
+func checkShareable(dev dlpack.Device) error {
+	if dev != dlpack.CPU() {
+		return fmt.Errorf("%w: shared memory is for the cpu, got %v", ndarray.ErrDevice, dev)
 	}
 	return nil
 }
@@ -93,7 +100,8 @@ func (Shared) FreeData(t *dlpack.Tensor) {
 
 // SharedFile returns a new descriptor for the memfd behind a, and the offset in
 // it of a's first element. Send the file through [os/exec.Cmd].ExtraFiles or a
-// Unix socket, and close it.
+// Unix socket, and close it: until then it keeps the memory. For an array that is
+// not in [Shared] memory, the error wraps [ndarray.ErrDevice].
 func SharedFile(a *ndarray.Array) (file *os.File, byteOffset int64, err error) {
 	held, err := a.Retain()
 	if err != nil {
@@ -116,7 +124,8 @@ func SharedFile(a *ndarray.Array) (file *os.File, byteOffset int64, err error) {
 }
 
 // OpenShared maps all of a file from [SharedFile] as one axis of bytes, to be
-// shaped with [ndarray.Array.View]. The caller may close the file at once.
+// shaped with [ndarray.Array.View]. The caller may close the file at once. For
+// any other kind of file, the error wraps [ndarray.ErrMalformed].
 func OpenShared(file *os.File) (*ndarray.Array, error) {
 	// File.Fd returns an invalid descriptor for a nil or closed file.
 	seals, err := unix.FcntlInt(file.Fd(), unix.F_GET_SEALS, 0)

@@ -42,8 +42,8 @@ func TestAnotherProcessWritesSharedMemory(t *testing.T) {
 }
 
 func TestSharedMemoryLeavesNoDescriptorOrMapping(t *testing.T) {
-	require.NoError(t, memory.UseShared())
-	defer func() { require.NoError(t, memory.UsePlain(cpu)) }()
+	require.NoError(t, memory.SetAllocator(cpu, memory.Shared{}))
+	defer func() { require.NoError(t, memory.SetAllocator(cpu, nil)) }()
 	descriptors := len(must(os.ReadDir("/proc/self/fd")))
 	for _, size := range []int64{0, 1, 1 << 20} {
 		a := must(empty(size, cpu))

@@ -15,34 +15,22 @@ import (
 // is in an [ndarray.Scope], they join it.
 type Storage struct{ block *ndarray.Array }
 
-// Viewer is a [ndarray.DeviceAPI] on which memory needs an object of its own to
-// be used in a memory scope, such as an image over a buffer.
-type Viewer interface {
+// ViewAllocator is an [ndarray.DeviceAPI] that needs a view object, such as an
+// image over a buffer, to use part of a block in another memory scope.
+type ViewAllocator interface {
 	// AllocView gets t describing part of a block, and replaces its Handle,
 	// ByteOffset and Context with those of a new view in the memory scope.
-	AllocView(t *dlpack.Tensor, scope string) error
+	AllocView(t *dlpack.Tensor, memoryScope string) error
 	// FreeView gets t as AllocView left it, once, before the block is freed.
 	FreeView(t *dlpack.Tensor)
 }
 
-// NewStorage allocates a block as [ndarray.Empty] does.
+// NewStorage allocates a block as [ndarray.Empty] does. Close the Storage, or attach
+// it to a scope.
 func NewStorage(numBytes int64, dev dlpack.Device) (*Storage, error) {
 	block, err := ndarray.Empty([]int64{numBytes}, dlpack.Uint8, dev)
 	if err != nil {
 		return nil, err
-	}
-	return &Storage{block}, nil
-}
-
-// StorageOver uses a contiguous array as the block. It takes a reference of its own.
-func StorageOver(a *ndarray.Array) (*Storage, error) {
-	block, err := a.Retain()
-	if err != nil {
-		return nil, err
-	}
-	if !block.IsContiguous() {
-		block.Close()
-		return nil, fmt.Errorf("memory: storage: %w: want a contiguous array, got shape %v with strides %v", ndarray.ErrShape, a.Shape(), a.Strides())
 	}
 	return &Storage{block}, nil
 }
@@ -64,21 +52,22 @@ func (s *Storage) Close() error {
 }
 
 // Carve returns a row-major array that starts byteOffset bytes into the block.
-// It must fit, and be aligned for its dtype.
+// It must fit, and be aligned for its dtype, or the error wraps [ndarray.ErrShape].
 func (s *Storage) Carve(shape []int64, dtype dlpack.DType, byteOffset int64) (*ndarray.Array, error) {
-	return s.CarveIn("", shape, dtype, byteOffset)
+	return s.CarveInMemoryScope("", shape, dtype, byteOffset)
 }
 
-// CarveIn is [Storage.Carve] in one of the device's memory scopes. Any but "" and
-// "global" needs a [Viewer], whose view lasts as long as the array's buffer.
-func (s *Storage) CarveIn(memoryScope string, shape []int64, dtype dlpack.DType, byteOffset int64) (*ndarray.Array, error) {
+// CarveInMemoryScope is [Storage.Carve] for a kind of memory that the device
+// defines, such as "texture"; it has nothing to do with an [ndarray.Scope]. Any but
+// "" and "global" needs a [ViewAllocator], whose view is freed with the array's buffer.
+func (s *Storage) CarveInMemoryScope(memoryScope string, shape []int64, dtype dlpack.DType, byteOffset int64) (*ndarray.Array, error) {
 	if s == nil || s.block == nil {
 		return nil, fmt.Errorf("memory: carve: %w: got a nil or zero Storage", ndarray.ErrClosed)
 	}
-	c := &carving{from: s.block, offset: byteOffset, scope: memoryScope}
+	c := &carving{from: s.block, offset: byteOffset, memoryScope: memoryScope}
 	if memoryScope != "" && memoryScope != "global" {
-		api, _ := ndarray.LookupDevice(s.block.Device().Type) // No driver is no Viewer.
-		if c.viewer, _ = api.(Viewer); c.viewer == nil {
+		api, _ := ndarray.LookupDevice(s.block.Device().Type) // The block came from it.
+		if c.views, _ = api.(ViewAllocator); c.views == nil {
 			return nil, fmt.Errorf("memory: carve: %w: %v has no views in memory scope %q", ndarray.ErrDevice, s.block.Device(), memoryScope)
 		}
 	}
@@ -91,22 +80,26 @@ func (s *Storage) CarveIn(memoryScope string, shape []int64, dtype dlpack.DType,
 // carving is the NDAlloc of one carved array.
 type carving struct {
 	private.Borrowed
-	from, held *ndarray.Array
-	offset     int64
-	scope      string
-	viewer     Viewer
+	from, held  *ndarray.Array
+	offset      int64
+	memoryScope string
+	views       ViewAllocator
 }
 
 func (c *carving) AllocData(t *dlpack.Tensor) (err error) {
-	if c.held, err = c.from.Retain(); err != nil {
+	if c.held, err = buffers.Bytes(c.from); err != nil {
 		return err
 	}
-	if err = c.place(t); err == nil && c.viewer != nil {
-		err = c.viewer.AllocView(t, c.scope)
+	placed := false
+	defer func() { // On a panic in AllocView too.
+		if !placed {
+			c.held.Close()
+		}
+	}()
+	if err = c.place(t); err == nil && c.views != nil {
+		err = c.views.AllocView(t, c.memoryScope)
 	}
-	if err != nil {
-		c.held.Close()
-	}
+	placed = err == nil
 	return err
 }
 
@@ -120,8 +113,7 @@ func (c *carving) place(t *dlpack.Tensor) error {
 	if c.offset < 0 || c.offset > block.NumBytes()-size {
 		return fmt.Errorf("%w: %d bytes at offset %d do not fit in a storage of %d", ndarray.ErrShape, size, c.offset, block.NumBytes())
 	}
-	t.Data, t.Handle, t.ByteOffset = block.Data, block.Handle, block.ByteOffset
-	t.ReadOnly, t.Context = block.ReadOnly, block.Context
+	t.Data, t.Handle, t.ByteOffset, t.Context = block.Data, block.Handle, block.ByteOffset, block.Context
 	var position uint64
 	switch {
 	case size == 0: // It must not point past the end of Go memory.
@@ -151,8 +143,8 @@ func alignmentOf(dtype dlpack.DType) uint64 {
 
 func (c *carving) FreeData(t *dlpack.Tensor) {
 	defer c.held.Close()
-	if c.viewer != nil {
-		c.viewer.FreeView(t)
+	if c.views != nil {
+		c.views.FreeView(t)
 	}
 }
 

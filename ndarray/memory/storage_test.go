@@ -42,23 +42,15 @@ func TestStorageChecksBoundsAndAlignment(t *testing.T) {
 		}
 		must(storage.Carve([]int64{4}, dlpack.Float32, 48)).Close()
 		must(storage.Carve([]int64{0}, dlpack.Float32, 64)).Close()
-		assert.ErrorIs(t, errorOf(storage.CarveIn("nowhere", []int64{4}, dlpack.Float32, 0)), ndarray.ErrDevice)
+		assert.ErrorIs(t, errorOf(storage.CarveInMemoryScope("nowhere", []int64{4}, dlpack.Float32, 0)), ndarray.ErrDevice)
 		require.NoError(t, storage.Close())
 	}
 }
 
-func TestStorageOverAnArrayOutlivesItsScope(t *testing.T) {
-	ndtest.CheckLeaks(t)
-	s := ndarray.NewScope()
-	a := must(s.Adopt(ndarray.FromSlice([]uint8{0, 1, 2, 3, 4, 5})))
-	assert.ErrorIs(t, errorOf(memory.StorageOver(must(a.Slice(0, 0, 6, 2)))), ndarray.ErrShape)
-	storage := must(memory.StorageOver(must(must(a.Slice(0, 2, 6, 1)).AsReadOnly())))
+func TestAPanicInAllocViewKeepsNoReference(t *testing.T) {
+	storage := must(memory.NewStorage(64, newDevice(t).Device))
 	defer storage.Close()
-	require.NoError(t, s.Close())
-	part := must(storage.Carve([]int64{2}, dlpack.Uint8, 1))
-	defer part.Close()
-	assert.Equal(t, []byte{3, 4}, bytesOf(part))
-	assert.True(t, part.IsReadOnly())
+	assert.Panics(t, func() { _, _ = storage.CarveInMemoryScope("broken", nil, dlpack.Uint8, 0) })
 }
 
 func TestStorageBehindAnOpaqueHandle(t *testing.T) {
@@ -70,7 +62,7 @@ func TestStorageBehindAnOpaqueHandle(t *testing.T) {
 	assert.EqualValues(t, 16, described.ByteOffset)
 	require.NoError(t, plain.CopyFromBytes([]byte{1, 2, 3, 4}))
 
-	texture := must(storage.CarveIn("texture", []int64{2}, dlpack.Uint8, 18))
+	texture := must(storage.CarveInMemoryScope("texture", []int64{2}, dlpack.Uint8, 18))
 	assert.Equal(t, 1, d.liveViews)
 	require.NoError(t, storage.Close())
 	plain.Close()
@@ -84,7 +76,9 @@ func TestCarvedArraysJoinTheScopeOfTheirStorage(t *testing.T) {
 	earlier := must(storage.Carve([]int64{2}, dlpack.Int8, 0))
 	defer earlier.Close()
 	assert.NoError(t, s.Attach(storage))
+	outside := ndarray.ReadScopeStats().CreatedOutside
 	later := must(storage.Carve([]int64{2}, dlpack.Int8, 2))
+	assert.Equal(t, outside, ndarray.ReadScopeStats().CreatedOutside)
 	s.Close()
 	assert.True(t, later.IsClosed())
 	assert.NoError(t, earlier.Fill(1))
