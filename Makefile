@@ -27,10 +27,7 @@ $(VENV): ci/requirements.txt
 lib: build/lib/$(SONAME) ## Build the C library in build/lib
 
 build/lib/$(SONAME): $(LIBRARY_SOURCES)
-	go build -buildmode=c-shared -trimpath -o $@ \
-	  -ldflags '-extldflags "-Wl,-soname,$(SONAME) -Wl,--version-script=$(CURDIR)/cbridge/libndbridge/exports.map"' \
-	  ./cbridge/libndbridge
-	rm -f build/lib/*.h
+	cbridge/libndbridge/build.sh $@
 	ln -sf $(SONAME) build/lib/libndbridge.so
 	touch $@
 

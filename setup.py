@@ -46,14 +46,9 @@ class BuildWithGo(build_ext):
         """Build both, in the folder that the extension goes to."""
         super().run()
         library = Path(self.get_ext_fullpath("ndbridge._core")).with_name(LIBRARY)
-        script = Path("cbridge/libndbridge/exports.map").resolve()
-        link = f"-ldflags=-w -extldflags '\"-Wl,--version-script={script}\"'"
-        build = ["go", "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", link]
-        environment = {**os.environ, "CGO_ENABLED": "1"}
-        subprocess.run(
-            [*build, "-o", library, "./cbridge/libndbridge"], env=environment, check=True
-        )
-        library.with_suffix(".h").unlink(missing_ok=True)
+        without_debug_info = {**os.environ, "GO_LDFLAGS": "-w"}
+        command = ["sh", "cbridge/libndbridge/build.sh", str(library)]
+        subprocess.run(command, env=without_debug_info, check=True)
 
 
 def files(*patterns: str) -> list[str]:

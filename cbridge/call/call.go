@@ -1,7 +1,9 @@
 // Package call runs exported Go functions for Python and C.
 //
-// It is for the code that "ndbridge build" generates, and for nothing else: its
-// API may change in any release. include/private/call.h gives the C side.
+// It is for the code that the same release's "ndbridge build" generates, and for
+// nothing else: its API may change in any release. That code lies in the user's
+// module, which is why the package cannot be internal. include/private/call.h
+// gives the C side, which does not change.
 package call
 
 /*
@@ -22,9 +24,9 @@ import (
 	"sync"
 	"unsafe"
 
+	_ "github.com/ndbridge/ndbridge/include" // The header above.
 	"github.com/ndbridge/ndbridge/internal/cabi"
 	"github.com/ndbridge/ndbridge/internal/panics"
-	"github.com/ndbridge/ndbridge/ndarray"
 )
 
 // Function describes one exported function.
@@ -187,50 +189,6 @@ func cString(s string) *C.char {
 func allocate(count, size int) unsafe.Pointer { return C.calloc(C.size_t(count), C.size_t(size)) }
 
 func free(data unsafe.Pointer) { C.free(data) }
-
-// loans are what a call holds until its function, or its iterator, has ended.
-type loans struct {
-	arrays  []*ndarray.Array
-	objects []*object
-}
-
-func (l *loans) release() error {
-	if len(l.arrays) == 0 && len(l.objects) == 0 {
-		return nil
-	}
-	err := closeArrays(l.arrays)
-	for _, o := range l.objects {
-		o.users.Done()
-	}
-	clear(l.arrays)
-	clear(l.objects)
-	l.arrays, l.objects = l.arrays[:0], l.objects[:0]
-	return err
-}
-
-// context returns a context that ends when one of the objects is closed.
-func (l *loans) context() (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	var stops []func() bool
-	for _, o := range l.objects {
-		stops = append(stops, context.AfterFunc(o.open, func() { cancel(context.Cause(o.open)) }))
-	}
-	return ctx, func() {
-		cancel(nil)
-		for _, stop := range stops {
-			stop()
-		}
-	}
-}
-
-func closeArrays(arrays []*ndarray.Array) (err error) {
-	for _, a := range arrays {
-		if failure := protect(a.Close); failure != nil {
-			err = failure
-		}
-	}
-	return err
-}
 
 // protect returns what f does, or its panic.
 func protect(f func() error) (err error) {

@@ -1,9 +1,11 @@
 package call
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"strings"
 	"syscall"
 
@@ -19,11 +21,17 @@ type failure struct {
 	path    string
 }
 
-// portableErrors stand for numbers, where an error has none of its own.
-var portableErrors = map[error]syscall.Errno{
-	fs.ErrNotExist:   syscall.ENOENT,
-	fs.ErrExist:      syscall.EEXIST,
-	fs.ErrPermission: syscall.EACCES,
+// portableErrors stand for numbers, where an error has none of its own. An error
+// of two kinds gets the first.
+var portableErrors = []struct {
+	err   error
+	errno syscall.Errno
+}{
+	{fs.ErrNotExist, syscall.ENOENT},
+	{fs.ErrExist, syscall.EEXIST},
+	{fs.ErrPermission, syscall.EACCES},
+	{context.DeadlineExceeded, syscall.ETIMEDOUT},
+	{os.ErrDeadlineExceeded, syscall.ETIMEDOUT},
 }
 
 func describe(err error) (f failure) {
@@ -42,9 +50,9 @@ func describe(err error) (f failure) {
 		return f
 	}
 	f.errno, _ = errors.AsType[syscall.Errno](err)
-	for kind, errno := range portableErrors {
-		if f.errno == 0 && errors.Is(err, kind) {
-			f.status, f.errno = statusOS, errno
+	for _, kind := range portableErrors {
+		if f.errno == 0 && errors.Is(err, kind.err) {
+			f.status, f.errno = statusOS, kind.errno
 		}
 	}
 	if cause, ok := errors.AsType[*fs.PathError](err); ok && !strings.Contains(cause.Path, "\x00") {

@@ -1,4 +1,5 @@
-// Libndbridge is the stock C library: build it with -buildmode=c-shared.
+// Libndbridge is the stock C library: all of ndbridge.h, and the Go functions
+// that the Python package calls. build.sh builds it.
 package main
 
 import "C"

@@ -48,7 +48,15 @@ func main() {
 			b.patterns, rest = append(b.patterns, rest[0]), rest[1:]
 		}
 	}
-	if err := b.run(); err != nil {
+	release, err := requiredRelease()
+	switch {
+	case err != nil:
+	case release == ownRelease():
+		err = b.run()
+	default:
+		err = runRequiredRelease(os.Args[1:])
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, errors.Join(err, errors.New("ndbridge: build failed")))
 		os.Exit(1)
 	}

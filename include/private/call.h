@@ -1,7 +1,8 @@
 /* How Python and generated C call a user's Go function.
  *
- * A wheel is used with later versions of the Python extension, so nothing here
- * may change: ndb_call only grows, and any other change needs a new version.
+ * A wheel is used with every later Python extension, so nothing here may change:
+ * ndb_call only grows. A library that needs more of the extension, such as a new
+ * type code, has a higher NDB_CALL_VERSION, and the extension serves them all.
  *
  * A function is found by its key: a name, then the types of its arguments and of
  * its results, as in "vision.nms(AAf)(A)". Arguments and results are each one C
@@ -20,7 +21,14 @@
  *
  * Arguments are borrowed. Results belong to the caller, who frees the data of each
  * span and releases each array and handle; these may be null. Text in a result is
- * followed by a NUL. A failed call has no results. */
+ * followed by a NUL. A failed call has no results.
+ *
+ * Every library has "release(o)()", which gives up a handle and closes the object
+ * if no other is left, and "close(o)()", which closes it at once. A function f that
+ * returns an iterator of x comes with "f.next(o)(qx)", whose q is 0 at the end.
+ *
+ * Generated headers define ndb_string, ndb_complex64, ndb_complex128, ndb_*_list,
+ * NDB_HAS_* and NDB_LIBRARY_*, so ndbridge.h must never take those names. */
 #ifndef NDB_CALL_H
 #define NDB_CALL_H
 
@@ -58,6 +66,7 @@ typedef struct ndb_call {
 /* The function with that key, or 0. */
 uintptr_t ndb_call_find(const char *key);
 
+/* Runs call->function, which ndb_call_find gave. Any thread. It leaves ndb_last_error alone. */
 ndb_status ndb_call_run(ndb_call *call);
 
 /* ndb_call_find and ndb_call_run for generated C, which reports through
@@ -74,7 +83,7 @@ __attribute__((visibility("hidden"))) ndb_status ndb_call_fail(ndb_status status
 /* This thread's message, in this library even if a program has several. */
 __attribute__((visibility("hidden"))) const char *ndb_call_last_error(void);
 
-/* Sets what this library's ndb_last_error returns. */
+/* Sets what this library's ndb_last_error returns. Other libraries call it. */
 void ndb_call_set_error(const char *message);
 
 #endif

@@ -1,7 +1,9 @@
 """What the modules that `ndbridge build` generates are made of.
 
-A wheel is used with later versions of ndbridge, so the public names here only grow.
-include/private/call.h explains the keys by which Go functions are found.
+A wheel is used with every later ndbridge, so what __all__ lists keeps its names, parameters
+and meaning. It gains nothing that could collide with a user's names: no public attribute of
+Object, and no keyword beside `framework`. A generated module that needs something new asks for
+a higher version. include/private/call.h explains the keys by which Go functions are found.
 """
 
 from __future__ import annotations
@@ -15,7 +17,9 @@ from typing import Any, Generic, Literal, NoReturn, Self, TypeAlias, TypeVar, ca
 
 from . import _core
 
-Array: TypeAlias = _core.Array
+__all__ = ["Bytes", "Framework", "Iterator", "Library", "Object", "Tensor", "Text", "library"]
+
+Array: TypeAlias = _core.Array  # For the stock library's modules.
 Tensor: TypeAlias = Any
 Text: TypeAlias = str | os.PathLike[str]
 Bytes: TypeAlias = bytes | bytearray | memoryview
@@ -70,12 +74,12 @@ class _Handle:
         """Stops and waits for what uses this in Go, and closes it. Later calls do nothing."""
         process, self._process = self._process, 0
         if process == os.getpid():
-            self._library.close_handle(self)
+            self._library._close_handle(self)
 
     def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
         # Go may have returned one object twice, so this closes it only if it was the last.
         if self._process == getpid():
-            self._library.release_handle(self)
+            self._library._release_handle(self)
 
     def __enter__(self) -> Self:
         return self
@@ -85,7 +89,7 @@ class _Handle:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
-            f"a {type(self).__name__} lives in Go, and cannot be pickled or copied: "
+            f"this {type(self).__name__} lives in Go, and cannot be pickled or copied: "
             "make one in the process that needs it"
         )
 
@@ -99,6 +103,7 @@ class Object(_Handle):
 
     @classmethod
     def _adopt(cls, library: Library, handle: int, framework: str | None) -> Self:
+        """The extension calls this on whatever makes a handle in a result."""
         return cls.__new__(cls)._take(library, handle)
 
 
@@ -143,8 +148,8 @@ class Library:
 
     def __init__(self, path: bytes | None) -> None:
         self._path = path
-        self.close_handle = self._link("close(o)()", lambda: [_Handle], "close", ["self"])
-        self.release_handle = self._link("release(o)()", lambda: [_Handle], "release", ["self"])
+        self._close_handle = self._link("close(o)()", lambda: [_Handle], "close", ["self"])
+        self._release_handle = self._link("release(o)()", lambda: [_Handle], "release", ["self"])
 
     def _link(
         self,
@@ -211,9 +216,10 @@ class Library:
                 made = call(*args, **kwargs)
                 if made is None:
                     raise RuntimeError(f"the Go constructor of {name} returned nil")
-                made._process = 0
-                this.close()
-                this._take(self, made._handle)
+                # If __init__ has run before, `made` takes away the old handle.
+                this._library = self
+                this._handle, made._handle = made._handle, this._handle
+                this._process, made._process = made._process, this._process
 
             return cast(_Stub, __init__)
 
@@ -233,5 +239,5 @@ def library(module_file: str, path: str, *, version: int) -> Library:
 
 
 def stock_library() -> Library:
-    """Returns the library that comes with ndbridge."""
+    """Returns the library that comes with ndbridge, for the modules that come with it."""
     return Library(None)

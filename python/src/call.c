@@ -81,7 +81,8 @@ static int match_arguments(const function *f, PyObject *const *args, Py_ssize_t 
                            PyObject *kwnames, PyObject **values) {
   Py_ssize_t count = f->arguments->count, keywords = kwnames ? PyTuple_Size(kwnames) : 0;
   if (nargs > count) {
-    PyErr_Format(PyExc_TypeError, "%s() takes %zd arguments, got %zd", f->title, count, nargs);
+    PyErr_Format(PyExc_TypeError, "%s() takes %zd argument%s, got %zd", f->title, count,
+                 count == 1 ? "" : "s", nargs);
     return -1;
   }
   for (Py_ssize_t i = 0; i <= count; i++) values[i] = i < nargs ? args[i] : NULL;
@@ -99,18 +100,13 @@ static int match_arguments(const function *f, PyObject *const *args, Py_ssize_t 
 
 /* Starts the message of a refusal with the function and the parameter. */
 static void blame(const function *f, Py_ssize_t index) {
-  PyObject *type, *value, *traceback;
-  PyErr_Fetch(&type, &value, &traceback);
+  PyObject *type = PyErr_Occurred();
   if (type != PyExc_TypeError && type != PyExc_ValueError && type != PyExc_BufferError &&
-      type != PyExc_OverflowError) {
-    PyErr_Restore(type, value, traceback);
+      type != PyExc_OverflowError)
     return;
-  }
-  PyErr_NormalizeException(&type, &value, &traceback);
-  PyErr_Format(type, "%s(%U): %S", f->title, PyTuple_GetItem(f->parameters, index), value);
-  Py_XDECREF(type);
-  Py_XDECREF(value);
-  Py_XDECREF(traceback);
+  PyObject *refusal = take_exception();
+  PyErr_Format(type, "%s(%U): %S", f->title, PyTuple_GetItem(f->parameters, index), refusal);
+  Py_DECREF(refusal);
 }
 
 static inline int put_arguments(const function *f, PyObject *const *values, char *place,
@@ -188,10 +184,7 @@ typedef struct function_delivery {
 
 static void release_handle(delivery *to, uint64_t handle) {
   const function *f = ((function_delivery *)to)->function;
-  PyObject *type, *value, *traceback;
-  PyErr_Fetch(&type, &value, &traceback);
-  if (is_linked(f)) run(f, f->release_id, &handle, NULL);
-  PyErr_Restore(type, value, traceback);
+  if (is_linked(f)) KEEPING_EXCEPTION(run(f, f->release_id, &handle, NULL));
 }
 
 static inline PyObject *call_with(function *f, PyObject *const *values, PyObject *wanted,
@@ -267,7 +260,6 @@ static PyObject *go_function(PyObject *core, PyObject *args) {
 PyMethodDef call_functions[] = {
     {"_go_function", go_function, METH_VARARGS,
      "_go_function(owner, path, key, name, module, doc, parameters, get_makers, choose_framework, "
-     "/)"
-     "\n--\n\nMake a function that calls Go. See _calls.py."},
+     "/)\n--\n\nMake a function that calls Go. See _calls.py."},
     {0},
 };

@@ -37,12 +37,9 @@ int hand_back_loans(const loans *held) {
     if (!entry->block || entry->block->tensor.device.type == NDB_CPU ||
         Py_TYPE(entry->object) == array_type)
       continue;
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    int status = order_hand_back(entry->object, entry->block);
-    if (type)
-      PyErr_Restore(type, value, traceback);
-    else if (status < 0)
+    if (PyErr_Occurred())
+      KEEPING_EXCEPTION(order_hand_back(entry->object, entry->block));
+    else if (order_hand_back(entry->object, entry->block) < 0)
       return -1;
   }
   return 0;

@@ -12,6 +12,7 @@ import zipfile
 from pathlib import Path
 
 import ndbridge
+import support
 from support import ROOT, run
 
 MODULE = "github.com/ndbridge/ndbridge"
@@ -44,7 +45,7 @@ def unpack(dist):
 
 @functools.cache
 def probe_dist():
-    """Builds three packages of a vendored module into one library, with -symbolize."""
+    """Builds four packages of a vendored module into one library, with -symbolize."""
     module = shutil.copytree(Path(__file__).parent / "testdata/usermodule", workspace() / "a user")
     new_module(module)
     (module / "symbolizer/go.mod").write_text(f"module {SYMBOLIZER}\n")
@@ -52,7 +53,7 @@ def probe_dist():
     run("go", "mod", "edit", *edits, "-tool=" + SYMBOLIZER, cwd=module)
     run("go", "mod", "vendor", cwd=module)
     flags = ["-symbolize", "-name=probe", "-ldflags=-X 'example.com/user/probe.stamp=a b'"]
-    run("go", "tool", "ndbridge", "build", *flags, "./plain", "./probe/...", cwd=module)
+    run("go", "tool", "ndbridge", "build", *flags, "./plain", "./probe/...", "./first", cwd=module)
     return unpack(module / "dist")
 
 
@@ -64,7 +65,7 @@ def vision_dist():
 
 
 def load(name):
-    """Imports probe, tally or vision."""
+    """Imports probe, tally, first or vision."""
     vision_dist() if name == "vision" else probe_dist()
     if (site := str(workspace() / "site")) not in sys.path:
         sys.path.append(site)
@@ -74,8 +75,7 @@ def load(name):
 
 def python(*arguments, **options):
     """Runs Python where it can import what has been built."""
-    path = os.pathsep.join([str(Path(ndbridge.__file__).parents[1]), str(workspace() / "site")])
-    return run(sys.executable, *arguments, env={**os.environ, "PYTHONPATH": path}, **options)
+    return support.python(*arguments, path=[workspace() / "site"], **options)
 
 
 def script(source, check=True):

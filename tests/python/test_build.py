@@ -42,7 +42,7 @@ def test_only_the_api_is_exported():
     listing = run("nm", "-D", "--defined-only", built.probe_dist() / "libprobe.so").stdout
     names = {line.split()[-1] for line in listing.splitlines()}
     assert {"ndb_array_empty", "probe_add", "tally_counter_close"} < names
-    assert all(name.startswith(("ndb_", "plain_", "probe_", "tally_")) for name in names)
+    assert all(name.startswith(("ndb_", "first_", "plain_", "probe_", "tally_")) for name in names)
 
 
 def test_linker_flags_are_passed_on():
@@ -89,6 +89,20 @@ def test_an_unsupported_signature_writes_nothing(tmp_path):
     assert done.returncode == 1
     assert "bad.go:4:1: F: parameter c: chan int is not supported: take a slice" in done.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bad.go", "go.mod", "go.sum"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("-name=ndbridge_cuda", "the name ndbridge_cuda is taken"),
+        ("-ldflags=-extldflags=-lm", "put flags for the C linker in CGO_LDFLAGS"),
+    ],
+)
+def test_a_flag_that_would_be_overridden_is_refused(tmp_path, flag, message):
+    built.new_module(tmp_path)
+    (tmp_path / "good.go").write_text("package good\n\n//ndbridge:export\nfunc F() {}\n")
+    done = run("go", "tool", "ndbridge", "build", flag, cwd=tmp_path, check=False)
+    assert done.returncode == 1 and message in done.stderr
 
 
 def test_the_guide_from_an_empty_folder_to_a_python_without_go(tmp_path):

@@ -165,6 +165,8 @@ def test_a_failed_conversion_frees_the_other_results(probe, monkeypatch):
         ("malformed", BufferError),
         ("exists", FileExistsError),
         ("permission", PermissionError),
+        ("timeout", TimeoutError),
+        ("two", FileExistsError),
         ("other", RuntimeError),
     ],
 )

@@ -133,6 +133,19 @@ with raises(RuntimeError, match="in debt"):
 assert tally.Flag().toggle() and not hasattr(tally.Flag, "unmarked")
 assert not hasattr(counter, "lock") and tally.Counter.add.__doc__ == "Add returns the receiver."
 """,
+    "a subclass overrides close, and __init__ runs twice": """
+class Logged(tally.Counter):
+    def __init__(self, start):
+        super().__init__(start)
+        self.log = []
+    def close(self):
+        self.log.append(self.value())
+        super().close()
+with Logged(1) as counter:
+    counter.__init__(2)
+    assert tally.closes() == 1
+assert (counter.log, tally.closes()) == ([2], 2)
+""",
     "an iterator keeps its object, and closing the object ends its users": """
 numbers = tally.Counter(5).upwards()
 assert [next(numbers), next(numbers), tally.closes()] == [5, 6, 0]

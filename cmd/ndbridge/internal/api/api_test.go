@@ -15,6 +15,7 @@ func TestSnakeCase(t *testing.T) {
 		"NMS": "nms", "ToRGB": "to_rgb", "HTTPServer": "http_server", "batchSize": "batch_size", "TopK": "top_k",
 		"Conv2D": "conv2d", "Float32Sum": "float32_sum", "UserIDs": "user_ids", "BoxIoU": "box_iou",
 		"IsOn": "is_on", "AddAsFloat": "add_as_float", "snake_Case": "snake_case", "ÜberAll": "über_all",
+		"ParseIPv4Header": "parse_ipv4_header", "MergeLoRAWeights": "merge_lora_weights", "SiLU": "silu",
 	} {
 		require.Equal(t, want, SnakeCase(name))
 	}

@@ -6,8 +6,12 @@ import (
 	"unicode"
 )
 
-// mixedWords are words whose inner capitals start no new word.
-var mixedWords = strings.NewReplacer("IoU", "Iou", "ReLU", "Relu", "NaN", "Nan", "YCbCr", "Ycbcr")
+// mixedWords are words whose inner capitals start no new word. The list is final,
+// like the rest of [SnakeCase]: a change would rename users' functions.
+var mixedWords = strings.NewReplacer(
+	"GeLU", "Gelu", "IoU", "Iou", "IPv", "Ipv", "LoRA", "Lora", "NaN", "Nan",
+	"ReLU", "Relu", "RoPE", "Rope", "SiLU", "Silu", "YCbCr", "Ycbcr",
+)
 
 // SnakeCase turns "ParseHTTPHeaders" into "parse_http_headers".
 func SnakeCase(name string) string {

@@ -14,6 +14,7 @@ import (
 type cFiles struct {
 	types, declarations, definitions text
 	owners                           map[string]any // What each global name stands for.
+	functions                        []string
 	problems                         []error
 }
 
@@ -40,10 +41,16 @@ extern "C" {
 #endif
 `
 
-// C returns the header of a library, and definitions that follow that header
-// and include/private/call.h.
-func C(library string, packages []*api.Package) (header, definitions string, err error) {
-	c := &cFiles{owners: map[string]any{}}
+// CCode is the C side of a library.
+type CCode struct {
+	Header      string
+	Definitions string   // They follow the header and include/private/call.h.
+	Functions   []string // The names of all that the header declares.
+}
+
+// C returns the C side of the library of that name.
+func C(library string, packages []*api.Package) (CCode, error) {
+	c := &cFiles{owners: map[string]any{}, functions: []string{library + "_last_error"}}
 	c.claim(library+"_last_error", c)
 	c.declarations.line("const char *%s_last_error(void);", library)
 	c.definitions.line("#include <string.h>\nconst char *%s_last_error(void) { return ndb_call_last_error(); }", library)
@@ -55,9 +62,9 @@ func C(library string, packages []*api.Package) (header, definitions string, err
 			c.closer(c.typeName(&api.Type{Kind: api.Object, Class: class}, nil), "Waits for running calls, and closes the object.")
 		}
 	}
-	header = fmt.Sprintf(cIntroduction, Banner, library) + c.types.String() + "\n" + c.declarations.String() +
+	header := fmt.Sprintf(cIntroduction, banner, library) + c.types.String() + "\n" + c.declarations.String() +
 		"\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n"
-	return header, c.definitions.String(), errors.Join(c.problems...)
+	return CCode{header, c.definitions.String(), c.functions}, errors.Join(c.problems...)
 }
 
 // claim reports whether name is new, and records a problem if it has another owner.
@@ -247,6 +254,7 @@ func (c *cFiles) closer(typeName, doc string) {
 
 func (c *cFiles) write(w *wrapper) {
 	c.claim(w.name, w.owner)
+	c.functions = append(c.functions, w.name)
 	if len(w.params) == 0 {
 		w.params = []string{"void"}
 	}

@@ -31,7 +31,7 @@ func Go(packages []*api.Package, declarations string) ([]byte, error) {
 		}
 	}
 	var file text
-	file.line("// %s\n\npackage main\n\nimport (", Banner)
+	file.line("// %s\n\npackage main\n\nimport (", banner)
 	for _, path := range slices.Sorted(maps.Keys(g.imports)) {
 		file.line("%s %q", g.imports[path], path)
 	}

@@ -58,7 +58,7 @@ func Python(m Module) string {
 	}
 
 	var file text
-	file.line("# %s\n# fmt: off\n# ruff: noqa\n# mypy: disable-error-code=\"empty-body,assignment\"", Banner)
+	file.line("# %s\n# fmt: off\n# ruff: noqa\n# mypy: disable-error-code=\"empty-body,assignment\"", banner)
 	file.line("%s\nfrom __future__ import annotations\n", docstring(m.Package.Doc, ""))
 	file.line("import builtins as _builtins\nimport typing as _typing")
 	for _, name := range p.imports {

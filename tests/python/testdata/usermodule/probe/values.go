@@ -2,6 +2,7 @@
 package probe
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"image"
@@ -80,6 +81,7 @@ func Fail(kind string) error {
 		"shape": ndarray.ErrShape, "dtype": ndarray.ErrDType, "closed": ndarray.ErrClosed,
 		"memory": ndarray.ErrOutOfMemory, "malformed": ndarray.ErrMalformed,
 		"exists": os.ErrExist, "permission": os.ErrPermission, "other": errors.New("other"),
+		"timeout": context.DeadlineExceeded, "two": errors.Join(os.ErrPermission, os.ErrExist),
 	}[kind])
 }
 

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ndbridge/ndbridge/cmd/ndbridge/internal/api"
+	"github.com/ndbridge/ndbridge/cmd/ndbridge/internal/emit"
+)
+
+const symbolizer = "github.com/ianlancetaylor/cgosymbolizer"
+
+// goFlags are the same for reading and for linking, so that each package is compiled once.
+func (b *build) goFlags() []string {
+	flags := []string{"-buildmode=c-shared", "-trimpath"}
+	if b.tags != "" {
+		flags = append(flags, "-tags="+b.tags)
+	}
+	return flags
+}
+
+// source returns the library's package main. Its C is in the cgo preamble, with
+// the headers written out, since the go command takes no C file by name.
+func (b *build) source(c emit.CCode) ([]byte, error) {
+	var declarations strings.Builder
+	for line := range strings.Lines(embedded("ndbridge.h") + embedded("private/call.h") + c.Header + c.Definitions) {
+		declarations.WriteString("// " + line)
+	}
+	fmt.Fprintf(&declarations, "import \"C\"\n\nimport _ %q\n", module+"/cbridge")
+	if b.symbolize {
+		fmt.Fprintf(&declarations, "import _ %q\n", symbolizer)
+	}
+	source, err := emit.Go(b.packages, declarations.String()+"\nfunc main() {}\n")
+	// The constraint keeps the file out of the package whose folder it shares.
+	return append([]byte("//go:build ignore\n\n"), source...), err
+}
+
+// versionScript hides everything but ndb_* and the functions.
+func versionScript(functions []string) []byte {
+	script := []byte("{\n  global:\n    ndb_*;\n")
+	for _, name := range functions {
+		script = fmt.Appendf(script, "    %q;\n", name)
+	}
+	return append(script, "  local: *;\n};\n"...)
+}
+
+// compile returns the shared library.
+func (b *build) compile(c emit.CCode) ([]byte, error) {
+	source, err := b.source(c)
+	if err != nil {
+		return nil, err
+	}
+	work, err := os.MkdirTemp("", "ndbridge-build-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(work)
+	in := func(name string) string { return filepath.Join(work, name) }
+	// The overlay puts the file in the user's module, from where it can import
+	// internal and vendored packages, and writes nothing there.
+	innermost := slices.MaxFunc(b.packages, func(p, q *api.Package) int {
+		return strings.LastIndex(p.Path+"/", "/internal/") - strings.LastIndex(q.Path+"/", "/internal/")
+	})
+	mainFile := filepath.Join(innermost.Dir, "ndbridge_generated.go")
+	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {mainFile: in("main.go")}})
+	if err != nil {
+		return nil, err
+	}
+	for name, data := range map[string][]byte{"main.go": source, "overlay.json": overlay, "exports.map": versionScript(c.Functions)} {
+		if err := os.WriteFile(in(name), data, 0o600); err != nil {
+			return nil, err
+		}
+	}
+	linkFlags := fmt.Sprintf(`-ldflags=%s -extldflags "-Wl,-soname,%s -Xlinker '--version-script=%s'"`, b.linkFlags, b.libraryName(), in("exports.map"))
+	command := exec.Command("go", slices.Concat([]string{"build"}, b.goFlags(),
+		[]string{"-overlay", in("overlay.json"), linkFlags, "-o", in("library.so"), mainFile})...)
+	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=1"), os.Stderr
+	if err := command.Run(); err != nil {
+		if b.symbolize {
+			return nil, fmt.Errorf("go build: %w (-symbolize needs: go get %s)", err, symbolizer)
+		}
+		return nil, fmt.Errorf("go build: %w", err)
+	}
+	return os.ReadFile(in("library.so"))
+}
