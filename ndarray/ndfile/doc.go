@@ -2,7 +2,7 @@
 //
 // [Load] maps a file, and [Read] takes one from a stream. Both tell the format
 // by its content, check the whole header before they touch the data, and execute
-// nothing. [SaveNPY] and [SaveSafetensors] replace a file atomically.
+// nothing. [Save] replaces a file atomically, and [Write] writes to a stream.
 //
 // A header may have up to 1 MiB in a .npy file, and 100,000,000 bytes in a
 // safetensors file.

@@ -24,7 +24,10 @@ func ExampleLoad() {
 		log.Fatal(err)
 	}
 	defer weight.Close()
-	err = ndfile.SaveSafetensors(path, map[string]*ndarray.Array{"weight": weight}, map[string]string{"epoch": "3"})
+	err = ndfile.Save(path, &ndfile.File{
+		Tensors:  map[string]*ndarray.Array{"weight": weight},
+		Metadata: map[string]string{"epoch": "3"},
+	})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -46,7 +49,7 @@ func ExampleRead() {
 	}
 	defer a.Close()
 	var stream bytes.Buffer
-	if err := ndfile.WriteNPY(&stream, a); err != nil {
+	if err := ndfile.Write(&stream, &ndfile.File{Array: a}); err != nil {
 		log.Fatal(err)
 	}
 

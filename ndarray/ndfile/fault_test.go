@@ -28,8 +28,8 @@ func TestAFileCutShortUnderItsMapping(t *testing.T) {
 	defer f.Close()
 	require.NoError(t, os.Truncate(path, 1<<20))
 
-	require.ErrorIs(t, WriteNPY(new(bytes.Buffer), f.Array), syscall.EFAULT)
-	require.ErrorIs(t, SaveNPY(path, f.Array), syscall.EFAULT)
+	require.ErrorIs(t, Write(new(bytes.Buffer), f), syscall.EFAULT)
+	require.ErrorIs(t, Save(path, f), syscall.EFAULT)
 	_, err := f.Array.Clone()
 	require.ErrorIs(t, err, syscall.EFAULT)
 	_, err = f.Array.Hash()

@@ -24,8 +24,9 @@ func badFile(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrFormat, fmt.Errorf(format, args...))
 }
 
-// File is the content of a file. Its arrays are writable, on the cpu, and
-// closed independently of each other.
+// File is the content of a file: an Array for .npy, or Tensors for safetensors.
+// The arrays from [Load] and [Read] are writable, on the cpu, and closed
+// independently of each other.
 type File struct {
 	Array    *ndarray.Array            // The array of a .npy file; otherwise nil.
 	Tensors  map[string]*ndarray.Array // The arrays of a safetensors file; otherwise nil.
@@ -51,7 +52,7 @@ func (f *File) Close() error {
 // A tensor is aligned only if its place in the file is. Where it is not,
 // [ndarray.Data] refuses it: clone it, or use [Read].
 //
-// While it is mapped, the file may be removed or replaced, as [SaveNPY] does. It
+// While it is mapped, the file may be removed or replaced, as [Save] does. It
 // must not be rewritten in place. Copying or saving pages that were cut off gives
 // [syscall.EFAULT], and touching them through a slice ends the process.
 func Load(path string) (*File, error) {

@@ -3,7 +3,6 @@ package ndfile
 import (
 	"encoding/binary"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -112,22 +111,6 @@ func swapBytes(data []byte, dtype dlpack.DType) {
 			binary.LittleEndian.PutUint64(data, binary.BigEndian.Uint64(data))
 		}
 	}
-}
-
-// WriteNPY writes a to w in the .npy format. The array may have any strides and
-// device; one in Fortran order is stored so. A dtype that NumPy lacks, such as
-// bfloat16, is refused.
-func WriteNPY(w io.Writer, a *ndarray.Array) error {
-	c, err := encodeNPY(a)
-	return c.write(w, err)
-}
-
-// SaveNPY is [WriteNPY] to a file, which it replaces atomically: after a failure
-// or a crash the old file is whole, and arrays that map it keep their values. The
-// new file has the old one's permissions, and a symbolic link is followed.
-func SaveNPY(path string, a *ndarray.Array) error {
-	c, err := encodeNPY(a)
-	return c.save(path, err)
 }
 
 func encodeNPY(a *ndarray.Array) (c content, err error) {

@@ -228,8 +228,8 @@ func TestReadStopsAtTheEndOfEachFile(t *testing.T) {
 	require.NoError(t, a.FillRandom(1))
 	metadata := map[string]string{"long": strings.Repeat("x", 3<<20)}
 	var stream bytes.Buffer
-	require.NoError(t, WriteSafetensors(&stream, map[string]*ndarray.Array{"a": a}, metadata))
-	require.NoError(t, WriteNPY(&stream, a))
+	require.NoError(t, Write(&stream, &File{Tensors: map[string]*ndarray.Array{"a": a}, Metadata: metadata}))
+	require.NoError(t, Write(&stream, &File{Array: a}))
 	first, second := must(Read(&stream)), must(Read(&stream))
 	defer first.Close()
 	defer second.Close()
@@ -270,11 +270,7 @@ func checkAnyBytes(t *testing.T, content []byte) {
 	}
 	defer f.Close()
 	var stream bytes.Buffer
-	if f.Array != nil {
-		require.NoError(t, WriteNPY(&stream, f.Array))
-	} else {
-		require.NoError(t, WriteSafetensors(&stream, f.Tensors, f.Metadata))
-	}
+	require.NoError(t, Write(&stream, f))
 	requireSame(t, f, must(Read(&stream)))
 }
 

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"unicode/utf8"
@@ -77,26 +76,14 @@ func (s *source) decodeSafetensors(headerSize int64) (*File, error) {
 	return f, nil
 }
 
-// WriteSafetensors writes arrays of any strides and device to w in the
-// safetensors format, each aligned for its dtype. The metadata may be nil. Equal
-// arguments give equal bytes.
-func WriteSafetensors(w io.Writer, tensors map[string]*ndarray.Array, metadata map[string]string) error {
-	c, err := encodeSafetensors(tensors, metadata)
-	return c.write(w, err)
-}
-
-// SaveSafetensors is [WriteSafetensors] to a file, which it replaces as [SaveNPY] does.
-func SaveSafetensors(path string, tensors map[string]*ndarray.Array, metadata map[string]string) error {
-	c, err := encodeSafetensors(tensors, metadata)
-	return c.save(path, err)
-}
-
 func encodeSafetensors(tensors map[string]*ndarray.Array, metadata map[string]string) (c content, err error) {
 	fields := map[string]any{}
 	for key, value := range metadata {
 		if !utf8.ValidString(key) || !utf8.ValidString(value) {
 			return c, badFile("the metadata under %q is not UTF-8", key)
 		}
+	}
+	if len(metadata) > 0 {
 		fields[metadataKey] = metadata
 	}
 	for name, a := range tensors {

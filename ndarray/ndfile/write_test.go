@@ -45,8 +45,8 @@ func TestEveryDTypeAndLayoutSurvives(t *testing.T) {
 			named.Tensors[name] = drawArray(t, slices.Sorted(maps.Values(safetensorsTypes)))
 		}
 		var npyBytes, namedBytes bytes.Buffer
-		require.NoError(t, WriteNPY(&npyBytes, single.Array))
-		require.NoError(t, WriteSafetensors(&namedBytes, named.Tensors, named.Metadata))
+		require.NoError(t, Write(&npyBytes, single))
+		require.NoError(t, Write(&namedBytes, named))
 		for want, stream := range map[*File]*bytes.Buffer{single: &npyBytes, named: &namedBytes} {
 			require.NoError(t, os.WriteFile(path, stream.Bytes(), 0o600))
 			before := ndarray.ReadStats().LiveBuffers
@@ -68,17 +68,20 @@ func TestWhatAFormatCannotHoldIsRefusedBeforeWriting(t *testing.T) {
 		return a
 	}
 	write := func(name string, a *ndarray.Array) error {
-		return WriteSafetensors(&stream, map[string]*ndarray.Array{"a": zeros(dlpack.Int64), name: a}, nil)
+		return Write(&stream, &File{Tensors: map[string]*ndarray.Array{"a": zeros(dlpack.Int64), name: a}})
 	}
-	require.ErrorIs(t, WriteNPY(&stream, zeros(dlpack.BFloat16)), ndarray.ErrDType)
-	require.ErrorIs(t, WriteNPY(&stream, nil), ndarray.ErrClosed)
-	require.ErrorIs(t, WriteNPY(nil, zeros(dlpack.Int8)), os.ErrInvalid)
+	require.ErrorIs(t, Write(&stream, &File{Array: zeros(dlpack.BFloat16)}), ndarray.ErrDType)
+	require.ErrorIs(t, Write(&stream, &File{}), ndarray.ErrClosed)
+	require.ErrorIs(t, Write(nil, &File{Array: zeros(dlpack.Int8)}), os.ErrInvalid)
 	require.ErrorIs(t, write("b", zeros(dlpack.Complex128)), ndarray.ErrDType)
 	require.ErrorIs(t, write("b", zeros(dlpack.Float4E2M1FN)), ndarray.ErrShape)
 	require.ErrorIs(t, write("b", nil), ndarray.ErrClosed)
 	require.ErrorIs(t, write(metadataKey, zeros(dlpack.Int8)), ErrFormat)
 	require.ErrorIs(t, write("\xff", zeros(dlpack.Int8)), ErrFormat)
-	require.ErrorIs(t, WriteSafetensors(&stream, nil, map[string]string{"k": "\xff"}), ErrFormat)
+	require.ErrorIs(t, Write(&stream, &File{Tensors: map[string]*ndarray.Array{}, Metadata: map[string]string{"k": "\xff"}}), ErrFormat)
+	require.ErrorIs(t, Write(&stream, &File{Array: zeros(dlpack.Int8), Metadata: map[string]string{"k": "v"}}), ErrFormat)
+	require.ErrorIs(t, Write(&stream, &File{Array: zeros(dlpack.Int8), Tensors: map[string]*ndarray.Array{"a": nil}}), ErrFormat)
+	require.ErrorIs(t, Write(&stream, nil), ndarray.ErrClosed)
 	require.Zero(t, stream.Len())
 }
 
@@ -99,12 +102,12 @@ func TestSavingOverAMappedFile(t *testing.T) {
 	a := must(ndarray.Empty([]int64{1 << 16}, dlpack.Int32, dlpack.CPU()))
 	defer a.Close()
 	require.NoError(t, a.FillRandom(2))
-	require.NoError(t, SaveNPY(path, a))
+	require.NoError(t, Save(path, &File{Array: a}))
 	old := must(Load(path))
 	head := must(old.Array.Slice(0, 0, 3, 1))
 	defer head.Close()
 	want := &File{Tensors: map[string]*ndarray.Array{"head": head}}
-	require.NoError(t, SaveSafetensors(path, want.Tensors, nil))
+	require.NoError(t, Save(path, want))
 	requireSame(t, want, must(Load(path)))
 	requireSame(t, &File{Array: a}, old)
 }
@@ -117,20 +120,20 @@ func TestSaveKeepsLinksModesAndPipes(t *testing.T) {
 	defer want.Close()
 
 	require.NoError(t, os.Symlink("target", link))
-	require.NoError(t, SaveNPY(link, want.Array))
+	require.NoError(t, Save(link, want))
 	require.NoError(t, os.Chmod(target, 0o640))
-	require.NoError(t, SaveNPY(link, want.Array))
+	require.NoError(t, Save(link, want))
 	require.Equal(t, "target", must(os.Readlink(link)))
 	require.Equal(t, os.FileMode(0o640), must(os.Stat(target)).Mode())
 
 	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
 	saved := make(chan error)
-	go func() { saved <- SaveNPY(pipe, want.Array) }()
+	go func() { saved <- Save(pipe, want) }()
 	requireSame(t, want, must(Load(pipe)))
 	require.NoError(t, <-saved)
 
-	require.ErrorIs(t, SaveNPY(folder, want.Array), syscall.EISDIR)
-	require.ErrorIs(t, SaveNPY(filepath.Join(folder, "no", "file"), want.Array), os.ErrNotExist)
+	require.ErrorIs(t, Save(folder, want), syscall.EISDIR)
+	require.ErrorIs(t, Save(filepath.Join(folder, "no", "file"), want), os.ErrNotExist)
 	require.Len(t, must(os.ReadDir(folder)), 3)
 }
 
@@ -149,6 +152,6 @@ func TestAWriteOutlastsTheScopeOfItsArray(t *testing.T) {
 	ndtest.CheckLeaks(t)
 	w := &closingWriter{scope: ndarray.NewScope()}
 	columns := must(must(w.scope.Adopt(ndarray.FromSlice([]byte("abcdef"), 2, 3))).Transpose())
-	require.NoError(t, WriteNPY(w, columns))
+	require.NoError(t, Write(w, &File{Array: columns}))
 	require.True(t, bytes.HasSuffix(w.Bytes(), []byte("abcdef")))
 }

@@ -6,8 +6,6 @@ import io
 import json
 import os
 import struct
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +16,7 @@ import safetensors.torch
 import torch
 
 import ndbridge
+from support import isolated
 
 NUMPY_TYPES = "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16"
 TORCH_TYPES = """bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32
@@ -323,17 +322,10 @@ def test_a_refused_save_leaves_the_old_file(path, data, metadata, error, cause):
     assert list(path.parent.iterdir()) == [path]
 
 
-def run(path, source):
-    env = os.environ | {"PYTHONPATH": str(Path(ndbridge.__file__).parents[1])}
-    subprocess.run([sys.executable, "-c", source, path], check=True, timeout=120, env=env)
-
-
 def test_a_save_that_runs_out_of_space_leaves_the_old_file(path):
     path.write_text("old")
-    run(
-        path,
-        """if True:
-        import errno, resource, sys, ndbridge
+    program = """
+        import errno, resource, sys
         array = ndbridge.zeros(1 << 20)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 16, 1 << 16))
         try:
@@ -341,8 +333,8 @@ def test_a_save_that_runs_out_of_space_leaves_the_old_file(path):
         except OSError as error:
             sys.exit(error.errno != errno.EFBIG)
         sys.exit("saved")
-        """,
-    )
+    """
+    isolated(program, path)
     assert path.read_text() == "old"
     assert list(path.parent.iterdir()) == [path]
 
@@ -352,27 +344,23 @@ def test_a_file_larger_than_memory_opens_without_using_any(path, length):
     size = 256 << 30
     write_safetensors(path, json.dumps({"a": info("F32", [size // 4], 0, size)}).ljust(length), b"")
     os.truncate(path, 8 + length + size)
-    run(
-        path,
-        """if True:
-        import sys, ndbridge
-        def resident_kib():
-            return int(open("/proc/self/status").read().split("VmRSS:")[1].split()[0])
+    program = """
+        import sys
+        from support import resident_bytes
         ndbridge.zeros(1)
-        before = resident_kib()
-        assert memoryview(ndbridge.load(sys.argv[1])["a"])[-1] == 0
-        assert resident_kib() - before < 16 << 10
-        """,
-    )
+        before = resident_bytes()
+        loaded = ndbridge.load(sys.argv[1])
+        assert memoryview(loaded["a"])[-1] == 0
+        assert resident_bytes() - before < 16 << 20
+    """
+    isolated(program, path)
     path.unlink()
 
 
 def test_a_file_cut_short_under_its_mapping_gives_errors(path):
     ndbridge.save(path, np.ones((1024, 1024)))
-    run(
-        path,
-        """if True:
-        import os, sys, pytest, ndbridge
+    program = """
+        import os, sys, pytest
         a, other = ndbridge.load(sys.argv[1]), ndbridge.empty((1024, 1024))
         os.truncate(sys.argv[1], 1 << 20)
         for use in (
@@ -385,5 +373,5 @@ def test_a_file_cut_short_under_its_mapping_gives_errors(path):
             with pytest.raises(OSError, match="(?i)bad address"):
                 use()
         assert "unreadable" in repr(a)
-        """,
-    )
+    """
+    isolated(program, path)

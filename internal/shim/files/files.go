@@ -32,14 +32,14 @@ func Load(path []byte) (array *ndarray.Array, names []string, tensors []*ndarray
 //
 //ndbridge:export
 func SaveNpy(path []byte, array *ndarray.Array) error {
-	return classify(ndfile.SaveNPY(string(path), array))
+	return classify(ndfile.Save(string(path), &ndfile.File{Array: array}))
 }
 
 // SaveSafetensors writes a safetensors file.
 //
 //ndbridge:export
 func SaveSafetensors(path []byte, names []string, tensors []*ndarray.Array, keys, values []string) error {
-	return classify(ndfile.SaveSafetensors(string(path), zip(names, tensors), zip(keys, values)))
+	return classify(ndfile.Save(string(path), &ndfile.File{Tensors: zip(names, tensors), Metadata: zip(keys, values)}))
 }
 
 // valueError keeps the text of an error, and makes it a ValueError.
