@@ -11,6 +11,11 @@ static ndb_status status_of(ndb_cuda_result result) {
   return ndb_fail(ndb_cuda_explain(result, text, sizeof text), "%s", text);
 }
 
+/* For a call that a driver in shutdown has made needless, as in a static destructor. */
+static ndb_status cleanup_status_of(ndb_cuda_result result) {
+  return result.code == NDB_CUDA_ERROR_DEINITIALIZED ? NDB_OK : status_of(result);
+}
+
 #define TRY_CUDA(call) NDB_TRY(status_of(call))
 
 ndb_status ndb_order_import(ndb_array **array) {
@@ -37,11 +42,11 @@ ndb_status ndb_cuda_device_count(int32_t *count) {
   return status_of(ndb_cuda_load(count));
 }
 
-ndb_status ndb_cuda_read_info(int32_t device, ndb_cuda_info *out, size_t size) {
+ndb_status ndb_cuda_read_device_info(int32_t device, ndb_cuda_device_info *out, size_t size) {
   NDB_REQUIRE(out);
   NDB_TRY(ndb_check_runtime());
-  ndb_cuda_info info = {0};
-  NDB_TRY(ndbGoCudaInfo(device, &info));
+  ndb_cuda_device_info info = {0};
+  NDB_TRY(ndbGoCudaReadDeviceInfo(device, &info));
   memset(out, 0, size);
   memcpy(out, &info, size < sizeof info ? size : sizeof info);
   return NDB_OK;
@@ -62,29 +67,24 @@ static ndb_status find_fence(ndb_array *array, ndb_cuda_fence **out) {
   return status_of(ndb_fence_of(array, out));
 }
 
-ndb_status ndb_cuda_wait(ndb_array *array, int32_t device, ndb_cuda_stream stream) {
-  ndb_cuda_fence *fence;
-  NDB_TRY(find_fence(array, &fence));
-  return status_of(ndb_fence_wait(fence, device, stream));
-}
-
-ndb_status ndb_cuda_record(ndb_array *array, int32_t device, ndb_cuda_stream stream) {
-  NDB_REQUIRE(array);
-  NDB_TRY(ndb_check_runtime());
-  return ndbGoCudaRecord(array, device, stream);
-}
-
-ndb_status ndb_cuda_synchronize(ndb_array *array) {
+ndb_status ndb_cuda_array_synchronize(ndb_array *array) {
   ndb_cuda_fence *fence;
   NDB_TRY(find_fence(array, &fence));
   return status_of(ndb_fence_synchronize(fence));
 }
 
-ndb_status ndb_cuda_copy(ndb_array *dst, ndb_array *src, ndb_cuda_stream stream) {
-  NDB_REQUIRE(dst);
-  NDB_REQUIRE(src);
-  NDB_TRY(ndb_check_runtime());
-  return ndbGoCudaCopy(dst, src, stream);
+/* ---- Streams ---- */
+
+/* A query that is not ready has not failed. */
+static ndb_status answer(ndb_cuda_result query, int *done) {
+  *done = !query.code;
+  return query.code == NDB_CUDA_ERROR_NOT_READY ? NDB_OK : status_of(query);
+}
+
+ndb_status ndb_cuda_new_stream(int32_t device, ndb_cuda_stream *out) {
+  NDB_REQUIRE(out);
+  *out = 0;
+  return status_of(ndb_cuStreamCreate(device, out, NDB_CU_STREAM_NON_BLOCKING));
 }
 
 ndb_status ndb_cuda_default_stream(int32_t device, ndb_cuda_stream *out) {
@@ -95,32 +95,27 @@ ndb_status ndb_cuda_default_stream(int32_t device, ndb_cuda_stream *out) {
   return status;
 }
 
-ndb_status ndb_cuda_stream_create(int32_t device, ndb_cuda_stream *out) {
-  NDB_REQUIRE(out);
-  *out = 0;
-  return status_of(ndb_cuStreamCreate(device, out, NDB_CU_STREAM_NON_BLOCKING));
+ndb_status ndb_cuda_stream_copy(int32_t device, ndb_cuda_stream stream, ndb_array *dst,
+                                ndb_array *src) {
+  NDB_REQUIRE(dst);
+  NDB_REQUIRE(src);
+  NDB_TRY(ndb_check_runtime());
+  return ndbGoCudaStreamCopy(device, stream, dst, src);
 }
 
-ndb_status ndb_cuda_stream_destroy(int32_t device, ndb_cuda_stream stream) {
-  ndb_cuda_stream own;
-  NDB_TRY(ndb_cuda_default_stream(device, &own));
-  if (stream <= NDB_CU_STREAM_PER_THREAD || stream == own)
-    return ndb_fail(NDB_ERR_ARGUMENT, "a default stream cannot be destroyed");
-  return status_of(ndb_cuStreamDestroy_v2(device, stream));
+ndb_status ndb_cuda_stream_begin_use(int32_t device, ndb_cuda_stream stream, ndb_array *array) {
+  ndb_cuda_fence *fence;
+  NDB_TRY(find_fence(array, &fence));
+  return status_of(ndb_fence_wait(fence, device, stream));
 }
 
-ndb_status ndb_cuda_stream_synchronize(int32_t device, ndb_cuda_stream stream) {
-  TRY_CUDA(ndb_cuda_check_stream(device, stream));
-  return status_of(ndb_cuStreamSynchronize(device, stream));
+ndb_status ndb_cuda_stream_end_use(int32_t device, ndb_cuda_stream stream, ndb_array *array) {
+  NDB_REQUIRE(array);
+  NDB_TRY(ndb_check_runtime());
+  return ndbGoCudaStreamEndUse(device, stream, array);
 }
 
-ndb_status ndb_cuda_stream_wait(int32_t device, ndb_cuda_stream stream, ndb_cuda_event event) {
-  NDB_REQUIRE(event);
-  TRY_CUDA(ndb_cuda_check_stream(device, stream));
-  return status_of(ndb_cuStreamWaitEvent(device, stream, event, 0));
-}
-
-ndb_status ndb_cuda_event_record(int32_t device, ndb_cuda_stream stream, ndb_cuda_event *out) {
+ndb_status ndb_cuda_stream_record(int32_t device, ndb_cuda_stream stream, ndb_cuda_event *out) {
   NDB_REQUIRE(out);
   *out = 0;
   ndb_cuda_event event;
@@ -134,11 +129,46 @@ ndb_status ndb_cuda_event_record(int32_t device, ndb_cuda_stream stream, ndb_cud
   return status_of(result);
 }
 
-ndb_status ndb_cuda_event_destroy(int32_t device, ndb_cuda_event event) {
-  return event ? status_of(ndb_cuEventDestroy_v2(device, event)) : NDB_OK;
+ndb_status ndb_cuda_stream_wait(int32_t device, ndb_cuda_stream stream, ndb_cuda_event event) {
+  NDB_REQUIRE(event);
+  TRY_CUDA(ndb_cuda_check_stream(device, stream));
+  return status_of(ndb_cuStreamWaitEvent(device, stream, event, 0));
 }
+
+ndb_status ndb_cuda_stream_synchronize(int32_t device, ndb_cuda_stream stream) {
+  TRY_CUDA(ndb_cuda_check_stream(device, stream));
+  return status_of(ndb_cuStreamSynchronize(device, stream));
+}
+
+ndb_status ndb_cuda_stream_is_done(int32_t device, ndb_cuda_stream stream, int *out) {
+  NDB_REQUIRE(out);
+  *out = 0;
+  TRY_CUDA(ndb_cuda_check_stream(device, stream));
+  return answer(ndb_cuStreamQuery(device, stream), out);
+}
+
+ndb_status ndb_cuda_stream_close(int32_t device, ndb_cuda_stream stream) {
+  ndb_cuda_stream own;
+  NDB_TRY(ndb_cuda_default_stream(device, &own));
+  if (stream <= NDB_CU_STREAM_PER_THREAD || stream == own)
+    return ndb_fail(NDB_ERR_ARGUMENT, "a default stream cannot be closed");
+  return cleanup_status_of(ndb_cuStreamDestroy_v2(device, stream));
+}
+
+/* ---- Events ---- */
 
 ndb_status ndb_cuda_event_synchronize(int32_t device, ndb_cuda_event event) {
   NDB_REQUIRE(event);
   return status_of(ndb_cuEventSynchronize(device, event));
+}
+
+ndb_status ndb_cuda_event_is_done(int32_t device, ndb_cuda_event event, int *out) {
+  NDB_REQUIRE(out);
+  *out = 0;
+  NDB_REQUIRE(event);
+  return answer(ndb_cuEventQuery(device, event), out);
+}
+
+ndb_status ndb_cuda_event_close(int32_t device, ndb_cuda_event event) {
+  return event ? cleanup_status_of(ndb_cuEventDestroy_v2(device, event)) : NDB_OK;
 }

@@ -13,11 +13,11 @@ import (
 	"github.com/ndbridge/ndbridge/ndarray/cuda"
 )
 
-//export ndbGoCudaInfo
-func ndbGoCudaInfo(device C.int32_t, out *C.ndb_cuda_info) (status uint32) {
+//export ndbGoCudaReadDeviceInfo
+func ndbGoCudaReadDeviceInfo(device C.int32_t, out *C.ndb_cuda_device_info) (status uint32) {
 	defer cabi.Recover(&status)
-	info, err := cuda.Info(dlpack.CUDA(int(device)))
-	*out = C.ndb_cuda_info{
+	info, err := cuda.ReadDeviceInfo(dlpack.CUDA(int(device)))
+	*out = C.ndb_cuda_device_info{
 		major: C.int32_t(info.Major), minor: C.int32_t(info.Minor),
 		multiprocessors: C.int32_t(info.Multiprocessors), driver_version: C.int32_t(info.DriverVersion),
 		total_bytes: C.int64_t(info.TotalBytes), free_bytes: C.int64_t(info.FreeBytes),
@@ -32,32 +32,28 @@ func ndbGoCudaTrim() (status uint32) {
 	return report(cuda.Trim())
 }
 
-// ndbGoCudaRecord goes through Go so that an import, too, outlives the work.
+// ndbGoCudaStreamEndUse goes through Go so that an import, too, outlives the work.
 //
-//export ndbGoCudaRecord
-func ndbGoCudaRecord(b *C.ndb_array, device C.int32_t, handle uintptr) uint32 {
+//export ndbGoCudaStreamEndUse
+func ndbGoCudaStreamEndUse(device C.int32_t, handle uintptr, b *C.ndb_array) uint32 {
 	return with(b, func(a *ndarray.Array) error {
 		stream, err := cuda.ExternalStream(dlpack.CUDA(int(device)), handle)
 		if err != nil {
 			return err
 		}
-		return stream.Enqueue(nil, a)
+		return stream.Use(nil, a)
 	})
 }
 
-//export ndbGoCudaCopy
-func ndbGoCudaCopy(dstBlock, srcBlock *C.ndb_array, handle uintptr) uint32 {
+//export ndbGoCudaStreamCopy
+func ndbGoCudaStreamCopy(device C.int32_t, handle uintptr, dstBlock, srcBlock *C.ndb_array) uint32 {
 	return with(dstBlock, func(dst *ndarray.Array) error {
 		src, err := blocks.FromBlock(goBlock(srcBlock))
 		if err != nil {
 			return err
 		}
 		defer src.Close()
-		dev := dst.Device()
-		if dev.IsHost() {
-			dev = src.Device()
-		}
-		stream, err := cuda.ExternalStream(dev, handle)
+		stream, err := cuda.ExternalStream(dlpack.CUDA(int(device)), handle)
 		if err != nil {
 			return err
 		}

@@ -27,8 +27,8 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "cuda.info(i)((sqqqqqq))",
-			Name:       "info",
+			Key:        "cuda.read_device_info(i)((sqqqqqq))",
+			Name:       "read_device_info",
 			Symbols:    0,
 			ResultSize: 64,
 			Params: []call.Param{
@@ -40,7 +40,7 @@ func init() {
 					return
 				}
 				out := c.Results()
-				r2, err := _cuda.Info(a1)
+				r2, err := _cuda.ReadDeviceInfo(a1)
 				slot := out.Begin(err)
 				out.String(slot, string(r2.Name))
 				call.Put(slot.At(16), r2.Major)

@@ -27,6 +27,15 @@ func init() {
 	}
 }
 
+// Pinned returns the device of page-locked host memory, which every GPU can copy
+// to and from in the background. It is allocated in the context of GPU 0: set the ID
+// to use another's.
+func Pinned() dlpack.Device { return dlpack.Device{Type: dlpack.DeviceCUDAHost} }
+
+// Managed returns the device of memory that the host and every GPU can address.
+// Its ID is as for [Pinned].
+func Managed() dlpack.Device { return dlpack.Device{Type: dlpack.DeviceCUDAManaged} }
+
 // deviceAPI drives all three kinds of memory.
 type deviceAPI struct{}
 

@@ -14,11 +14,11 @@
 //
 // Each buffer remembers the work queued on it. Copies, fills, launches and exports
 // wait for that work, on the device and whatever their streams, so they take effect
-// in the order of the calls. [Stream.Enqueue] gives other code the same order.
+// in the order of the calls. [Stream.Use] gives other code the same order.
 //
 // # Release
 //
-// Closing an array never waits. Memory that queued work or a consumer may still use
-// is pending ([ndarray.Stats].PendingBytes) until a later call finds it safe to
-// reuse. [Trim] frees all of it.
+// Closing an array does not wait for its work. Memory that queued work or a consumer
+// may still use is pending ([ndarray.Stats].PendingBytes) until a later call finds it
+// safe to reuse. [Trim] frees all of it.
 package cuda

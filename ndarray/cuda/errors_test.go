@@ -24,7 +24,7 @@ func second[T any](_ T, err error) error { return err }
 
 func TestInfoAndAttributes(t *testing.T) {
 	f := setUp(t)
-	info, api := must(cuda.Info(gpu)), must(ndarray.LookupDevice(dlpack.DeviceCUDA))
+	info, api := must(cuda.ReadDeviceInfo(gpu)), must(ndarray.LookupDevice(dlpack.DeviceCUDA))
 	f.NotEmpty(info.Name)
 	f.Positive(info.Major * info.Multiprocessors * info.DriverVersion)
 	f.Equal(info.TotalBytes, must(api.Attribute(gpu, ndarray.AttrTotalMemory)))
@@ -45,15 +45,14 @@ func TestBadInputIsRefused(t *testing.T) {
 	}{
 		{second(ndarray.Empty(one, dlpack.Int32, dlpack.CUDA(99))), ndarray.ErrDevice, "no cuda:99"},
 		{second(cuda.NewStream(dlpack.CUDA(-1))), ndarray.ErrDevice, "no cuda:-1"},
-		{second(cuda.Info(dlpack.CPU())), ndarray.ErrDevice, "got cpu"},
+		{second(cuda.ReadDeviceInfo(dlpack.CPU())), ndarray.ErrDevice, "got cpu"},
 		{second(ndarray.Data[int32](a)), ndarray.ErrDevice, "copy it to the cpu"},
 		{second(ndarray.FromNDAlloc(ndarray.DeviceAlloc{Scope: "texture"}, one, dlpack.Int32, gpu)), ndarray.ErrDevice, "texture"},
 		{s.Copy(host, host), ndarray.ErrDevice, "got cpu"},
 		{s.Copy(nil, a), ndarray.ErrClosed, "nil"},
-		{s.Fill(host, 1), ndarray.ErrDevice, "got cpu"},
-		{s.Enqueue(nil, host), ndarray.ErrDevice, "cannot reach"},
+		{s.Use(nil, host), ndarray.ErrDevice, "cannot reach"},
 		{s.Wait(nil), ndarray.ErrClosed, "event"},
-		{closed.Fill(a, 1), ndarray.ErrClosed, "stream"},
+		{closed.Copy(a, a), ndarray.ErrClosed, "stream"},
 		{(*cuda.Stream)(nil).Synchronize(), ndarray.ErrClosed, "stream"},
 		{new(cuda.Event).Synchronize(), ndarray.ErrClosed, "event"},
 		{s.Launch(nil, grid), ndarray.ErrClosed, "kernel"},
@@ -71,7 +70,7 @@ func TestBadInputIsRefused(t *testing.T) {
 
 func TestKernelArgumentsAreChecked(t *testing.T) {
 	f := setUp(t)
-	if must(cuda.Info(gpu)).DriverVersion < 12040 {
+	if must(cuda.ReadDeviceInfo(gpu)).DriverVersion < 12040 {
 		t.Skip("this driver does not describe a kernel's parameters")
 	}
 	a, s, grid := f.filled(gpu, 1), f.stream(gpu), cuda.GridFor(1)
@@ -93,7 +92,7 @@ func tour(t *testing.T) (err error) {
 		}
 	}()
 	ok := func(err error) { must(0, err) }
-	must(cuda.Info(gpu))
+	must(cuda.ReadDeviceInfo(gpu))
 	s := must(cuda.NewStream(gpu))
 	ok(scope.Attach(s))
 	values := []int32{1, 2, 3, 4}

@@ -3,6 +3,7 @@
 package cuda_test
 
 import (
+	"encoding/binary"
 	"slices"
 	"sync"
 	"testing"
@@ -122,6 +123,13 @@ func (f *fixture) read(a *ndarray.Array) []int32 {
 // increase launches on an array, or on a bare address, which nothing orders.
 func (f *fixture) increase(s *cuda.Stream, data any, amount uint32) {
 	f.NoError(s.Launch(increaseKernel, cuda.GridFor(length), data, uint32(length), amount))
+}
+
+// fillOn fills an array of integers, in the order of its other work.
+func fillOn(s *cuda.Stream, a *ndarray.Array, value uint64) error {
+	filler := must(ndarray.LookupDevice(dlpack.DeviceCUDA)).(ndarray.Filler)
+	element := binary.NativeEndian.AppendUint64(nil, value)[:a.DType().Bits()/8]
+	return s.Use(func(t []dlpack.Tensor) error { return filler.Fill(&t[0], element, ndarray.Stream(s.Handle())) }, a)
 }
 
 // rawCopy is another library's copy: nothing orders it.

@@ -111,12 +111,12 @@ func GridFor(n int64) Grid {
 	return Grid{Blocks: [3]uint32{uint32(blocks)}, Threads: [3]uint32{threadsPerBlock}}
 }
 
-// Launch queues k on s, ordered as by [Stream.Enqueue]. An [*ndarray.Array] is passed as
+// Launch queues k on s, ordered as by [Stream.Use]. An [*ndarray.Array] is passed as
 // the address of its first element, and a number of fixed size, or an array or struct
 // of such with any padding spelled out, by value. The number and sizes of the
 // arguments are checked if the driver is from CUDA 12.4 or later.
 func (s *Stream) Launch(k *Kernel, grid Grid, args ...any) error {
-	return s.use("launch", func(_ C.int, stream C.CUstream) error {
+	return s.do("launch", func(_ C.int, stream C.CUstream) error {
 		f, err := k.on(s.device)
 		if err != nil {
 			return err

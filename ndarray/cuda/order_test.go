@@ -21,9 +21,9 @@ import (
 func TestWorkFollowsTheOrderOfCalls(t *testing.T) {
 	f := setUp(t)
 	a, b := f.filled(gpu, 0), f.filled(gpu, 0)
-	f.NoError(f.slowStream().Fill(a, 1))
+	f.NoError(fillOn(f.slowStream(), a, 1))
 	f.NoError(f.slowStream().Copy(b, a))
-	f.NoError(f.stream(gpu).Fill(f.keep(a.Reshape(8, 8)), 2))
+	f.NoError(fillOn(f.stream(gpu), f.keep(a.Reshape(8, 8)), 2))
 	f.Equal(all(2), f.read(a))
 	f.Equal(all(1), f.read(b))
 }
@@ -31,7 +31,7 @@ func TestWorkFollowsTheOrderOfCalls(t *testing.T) {
 func TestOrderAcrossDevices(t *testing.T) {
 	f := setUp(t)
 	a, b := f.filled(gpu, 0), f.filled(f.secondGPU(), 0)
-	f.NoError(f.slowStream().Fill(a, 1))
+	f.NoError(fillOn(f.slowStream(), a, 1))
 	f.NoError(f.slow(f.stream(b.Device())).Copy(b, a))
 	f.NoError(a.Fill(2))
 	f.Equal(all(2), f.read(a))
@@ -88,7 +88,7 @@ func TestCopyGivesHostMemoryBack(t *testing.T) {
 func TestAnExportIsReadyOnTheLegacyStream(t *testing.T) {
 	f := setUp(t)
 	a, s := f.filled(gpu, 0), f.slowStream()
-	f.NoError(s.Fill(a, 6))
+	f.NoError(fillOn(s, a, 6))
 	m := must(a.ToDLPackVersioned())
 	f.False(must(s.IsDone()), "an export does not block")
 	f.Equal(all(6), f.rawRead(legacyStream(), m.Tensor.Data)())
@@ -107,7 +107,7 @@ func TestAnImportFollowsTheLegacyStream(t *testing.T) {
 func TestAnAddressIsOrderedOnTheDefaultStream(t *testing.T) {
 	f := setUp(t)
 	a, own := f.filled(gpu, 0), must(cuda.DefaultStream(gpu))
-	f.NoError(f.slowStream().Fill(a, 1))
+	f.NoError(fillOn(f.slowStream(), a, 1))
 	address := uint64(must(a.Tensor()).Handle)
 	f.increase(f.slow(own), address, 1)
 	b := f.empty(gpu)
@@ -116,11 +116,11 @@ func TestAnAddressIsOrderedOnTheDefaultStream(t *testing.T) {
 	f.Equal(all(2), f.read(b))
 }
 
-func TestEnqueueOrdersOtherCode(t *testing.T) {
+func TestUseOrdersOtherCode(t *testing.T) {
 	f := setUp(t)
 	a, s := f.filled(gpu, 0), f.stream(gpu)
-	f.NoError(f.slowStream().Fill(a, 1))
-	f.NoError(s.Enqueue(func(tensors []dlpack.Tensor) error {
+	f.NoError(fillOn(f.slowStream(), a, 1))
+	f.NoError(s.Use(func(tensors []dlpack.Tensor) error {
 		f.increase(f.slow(s), uint64(tensors[0].Handle), 1)
 		return nil
 	}, a))
@@ -131,7 +131,7 @@ func TestEnqueueOrdersOtherCode(t *testing.T) {
 func TestInterleavedUsesAreBothRemembered(t *testing.T) {
 	f := setUp(t)
 	a, b, fast := f.filled(gpu, 1), f.filled(gpu, 0), f.stream(gpu)
-	f.NoError(fast.Enqueue(func([]dlpack.Tensor) error { return f.slowStream().Copy(b, a) }, a))
+	f.NoError(fast.Use(func([]dlpack.Tensor) error { return f.slowStream().Copy(b, a) }, a))
 	f.NoError(a.Fill(2))
 	f.Equal(all(2), f.read(a))
 	f.Equal(all(1), f.read(b))
@@ -142,7 +142,7 @@ func TestCarvedArraysShareOneOrder(t *testing.T) {
 	storage := must(memory.NewStorage(4*length, gpu))
 	f.NoError(f.scope.Attach(storage))
 	carve := func() *ndarray.Array { return f.keep(storage.Carve([]int64{length}, dlpack.Int32, 0)) }
-	f.NoError(f.slowStream().Fill(carve(), 8))
+	f.NoError(fillOn(f.slowStream(), carve(), 8))
 	b := f.empty(gpu)
 	f.NoError(f.stream(gpu).Copy(b, carve()))
 	f.Equal(all(8), f.read(b))
@@ -170,7 +170,7 @@ func TestThePerThreadStream(t *testing.T) {
 	a, done := f.filled(gpu, 0), make(chan error)
 	go func() {
 		runtime.LockOSThread() // And the thread ends with the goroutine.
-		done <- must(cuda.ExternalStream(gpu, 2)).Fill(a, 9)
+		done <- fillOn(must(cuda.ExternalStream(gpu, 2)), a, 9)
 	}()
 	f.NoError(<-done)
 	f.Equal(all(9), f.read(a))

@@ -34,7 +34,7 @@ func TestIdleMemoryIsReusedAtOnce(t *testing.T) {
 		address = tensors[0].Handle
 		return nil
 	}
-	f.NoError(f.stream(gpu).Enqueue(note, a))
+	f.NoError(f.stream(gpu).Use(note, a))
 	f.read(a)
 	a.Close()
 	f.Zero(ndarray.ReadStats().PendingBytes)
@@ -55,7 +55,7 @@ func TestMemoryOutlivesOurOwnWork(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t)
 			src, dst, s := f.keep(ndarray.FromNDAlloc(alloc, []int64{length}, dlpack.Int32, gpu)), f.empty(gpu), f.slowStream()
-			f.NoError(s.Fill(src, 1))
+			f.NoError(fillOn(s, src, 1))
 			f.NoError(s.Copy(dst, src))
 			src.Close()
 			f.EqualValues(4*length, ndarray.ReadStats().PendingBytes)
@@ -168,14 +168,14 @@ func TestPendingMemoryIsBounded(t *testing.T) {
 
 func TestOutOfMemoryReclaimsAndRecovers(t *testing.T) {
 	f := setUp(t)
-	info := must(cuda.Info(gpu))
+	info := must(cuda.ReadDeviceInfo(gpu))
 	bytes := func(n int64) (*ndarray.Array, error) { return ndarray.Empty([]int64{n}, dlpack.Uint8, gpu) }
 	_, err := bytes(2 * info.TotalBytes)
 	f.ErrorIs(err, ndarray.ErrOutOfMemory)
 	f.ErrorContains(err, "bytes on cuda:0")
 	for range 3 {
 		a := f.keep(bytes(info.FreeBytes / 10 * 6))
-		f.NoError(f.slowStream().Fill(f.keep(a.View([]int64{1}, dlpack.Uint8, 0)), 1))
+		f.NoError(fillOn(f.slowStream(), f.keep(a.View([]int64{1}, dlpack.Uint8, 0)), 1))
 		f.NoError(f.scope.Close())
 		f.scope = ndarray.NewScope()
 	}
@@ -200,7 +200,7 @@ func TestACaptureSurvives(t *testing.T) {
 	defer runtime.UnlockOSThread()
 	f.Zero(sim.BeginCapture(s.Handle()))
 
-	for _, err := range []error{s.Fill(a, 2), s.Enqueue(nil, a), s.Synchronize()} {
+	for _, err := range []error{s.Copy(a, a), s.Use(nil, a), s.Synchronize()} {
 		f.ErrorIs(err, ndarray.ErrDevice)
 		f.ErrorContains(err, "captured")
 	}

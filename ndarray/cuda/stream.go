@@ -14,7 +14,8 @@ import (
 var queues = private.Get[private.Queues[*ndarray.Array]]()
 
 // Stream is a queue of work on one GPU. It is safe for concurrent use. While it is
-// being captured into a graph, its methods fail and leave the capture intact.
+// being captured into a graph, its methods fail and leave the capture intact. Once it is
+// closed they give [ndarray.ErrClosed]. A failure of the driver is an [ndarray.ErrDevice].
 type Stream struct {
 	resource
 	owned bool
@@ -73,7 +74,8 @@ func (s *Stream) Handle() uintptr {
 	return s.handle
 }
 
-func (s *Stream) use(op string, call func(C.int, C.CUstream) error) error {
+// do runs the public operation op, if s is open and not being captured.
+func (s *Stream) do(op string, call func(C.int, C.CUstream) error) error {
 	if s == nil {
 		return opError(op, closedError("stream"))
 	}
@@ -99,7 +101,7 @@ func (s *Stream) checkWorksOn(a *ndarray.Array) error {
 // memory with the source on s's GPU. Copy does not wait if both arrays are in device,
 // pinned or managed memory, have one dtype, and are contiguous where they are on the host.
 func (s *Stream) Copy(dst, src *ndarray.Array) error {
-	return s.use("copy", func(C.int, C.CUstream) error {
+	return s.do("copy", func(C.int, C.CUstream) error {
 		onDevice := dst
 		if !dst.IsClosed() && dst.Device().IsHost() {
 			onDevice = src
@@ -111,30 +113,21 @@ func (s *Stream) Copy(dst, src *ndarray.Array) error {
 	})
 }
 
-// Fill is [ndarray.Array.Fill] on s, for an array on s's GPU.
-func (s *Stream) Fill(a *ndarray.Array, value any) error {
-	return s.use("fill", func(C.int, C.CUstream) error {
-		if err := s.checkWorksOn(a); err != nil {
-			return err
-		}
-		return queues.Fill(a, value, s.device, s.handle)
-	})
-}
-
-// Enqueue lets other code, such as cuBLAS, work on arrays in device, pinned or managed
+// Use lets other code, such as cuBLAS, work on arrays in device, pinned or managed
 // memory. It makes s wait for their earlier work and calls work with a description of
 // each. Whatever is queued on s when work returns comes before the arrays' later
-// work, exports and reuse. A nil work only does the ordering.
-func (s *Stream) Enqueue(work func(tensors []dlpack.Tensor) error, arrays ...*ndarray.Array) error {
+// work, exports and reuse. The arrays' memory lasts through the call even if they are
+// closed meanwhile. A nil work only does the ordering.
+func (s *Stream) Use(work func(tensors []dlpack.Tensor) error, arrays ...*ndarray.Array) error {
 	if work == nil {
 		work = func([]dlpack.Tensor) error { return nil }
 	}
-	return s.use("enqueue", func(C.int, C.CUstream) error { return queues.Enqueue(arrays, s.device, s.handle, work) })
+	return s.do("use", func(C.int, C.CUstream) error { return queues.Enqueue(arrays, s.device, s.handle, work) })
 }
 
 // Record returns an event after s's work so far. It must be closed.
 func (s *Stream) Record() (event *Event, err error) {
-	err = s.use("record", func(id C.int, stream C.CUstream) (err error) {
+	err = s.do("record", func(id C.int, stream C.CUstream) (err error) {
 		if event, err = newEvent(s.device); err != nil {
 			return err
 		}
@@ -149,8 +142,8 @@ func (s *Stream) Record() (event *Event, err error) {
 
 // Wait makes s's later work wait for an event of any GPU. It does not block.
 func (s *Stream) Wait(event *Event) error {
-	return s.use("wait", func(id C.int, stream C.CUstream) error {
-		return event.use("event", func(_ C.int, e C.CUevent) error {
+	return s.do("wait", func(id C.int, stream C.CUstream) error {
+		return event.do("event", func(_ C.int, e C.CUevent) error {
 			return check(C.ndb_cuStreamWaitEvent(id, stream, e, 0))
 		})
 	})
@@ -158,21 +151,22 @@ func (s *Stream) Wait(event *Event) error {
 
 // Synchronize waits for s's work so far.
 func (s *Stream) Synchronize() error {
-	return s.use("synchronize", func(id C.int, stream C.CUstream) error {
+	return s.do("synchronize", func(id C.int, stream C.CUstream) error {
 		return check(C.ndb_cuStreamSynchronize(id, stream))
 	})
 }
 
 // IsDone reports whether all of s's work has ended.
 func (s *Stream) IsDone() (done bool, err error) {
-	err = s.use("query", func(id C.int, stream C.CUstream) (err error) {
+	err = s.do("query", func(id C.int, stream C.CUstream) (err error) {
 		done, err = checkReady(C.ndb_cuStreamQuery(id, stream))
 		return err
 	})
 	return done, err
 }
 
-// Close ends the use of s, and destroys a stream from [NewStream]. Queued work still runs.
+// Close ends the use of s, and destroys a stream from [NewStream]. Queued work still
+// runs. Later calls do nothing.
 func (s *Stream) Close() error {
 	if s == nil {
 		return nil

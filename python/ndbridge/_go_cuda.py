@@ -11,7 +11,7 @@ import typing as _typing
 
 from ndbridge import _calls
 
-__all__ = ["DeviceInfo", "Stream", "Event", "device_count", "info", "new_stream", "default_stream", "external_stream"]
+__all__ = ["DeviceInfo", "Stream", "Event", "device_count", "read_device_info", "new_stream", "default_stream", "external_stream"]
 
 _go = _calls.stock_library()
 
@@ -65,7 +65,7 @@ class Stream(_calls.Object):
 
 
 class Event(_calls.Object):
-    """Event is a point in a stream's work."""
+    """Event is a point in a stream's work, from Stream.record."""
 
     @_go.method("cuda.Event.synchronize(o)()", lambda: [Event])
     def synchronize(self) -> None:
@@ -81,9 +81,9 @@ def device_count() -> int:
     """DeviceCount returns the number of GPUs, which is 0 on a machine without CUDA."""
 
 
-@_go.function("cuda.info(i)((sqqqqqq))", lambda: [DeviceInfo])
-def info(ordinal: int) -> DeviceInfo:
-    """Info describes a GPU."""
+@_go.function("cuda.read_device_info(i)((sqqqqqq))", lambda: [DeviceInfo])
+def read_device_info(ordinal: int) -> DeviceInfo:
+    """ReadDeviceInfo describes a GPU."""
 
 
 @_go.function("cuda.new_stream(i)(o)", lambda: [Stream])

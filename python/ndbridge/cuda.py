@@ -3,17 +3,28 @@
 Memory comes from the ordinary functions: ndbridge.empty(shape, device="cuda:0"), or
 "cuda_host" for pinned memory and "cuda_managed". Exchanges and copies order themselves,
 so a stream is needed only to overlap copies, or to run other code on an address.
+
+A `device` is a GPU's ordinal, a name such as "cuda:0", or a torch.device.
 """
 
 import operator
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 from . import _core, _go_cuda, _names
 from ._go_cuda import DeviceInfo, Event
 
-__all__ = ["DeviceInfo", "Event", "Stream", "device_count", "info", "trim"]
+__all__ = [
+    "DeviceInfo",
+    "Event",
+    "Stream",
+    "default_stream",
+    "device_count",
+    "device_info",
+    "external_stream",
+    "trim",
+]
 
 
 def _ordinal(device: object) -> int:
@@ -28,9 +39,9 @@ def device_count() -> int:
     return _go_cuda.device_count()
 
 
-def info(device: object = 0) -> DeviceInfo:
+def device_info(device: object = 0) -> DeviceInfo:
     """Describe a GPU. Pooled and pending memory does not count as free: see trim."""
-    return _go_cuda.info(_ordinal(device))
+    return _go_cuda.read_device_info(_ordinal(device))
 
 
 def trim() -> None:
@@ -42,23 +53,15 @@ def trim() -> None:
 
 
 class Stream:
-    """A queue of work on one GPU.
+    """A queue of work on one GPU. Stream(device) makes a new, non-blocking one.
 
-    With no handle it is a new non-blocking stream. A handle borrows another library's,
-    such as torch's stream.cuda_stream or CuPy's stream.ptr, which must outlive its use.
+    Any thread may use it. It is closed by `close`, by `with`, or when it is collected.
+    While it is being captured into a graph, its methods raise and leave the capture intact.
     """
 
-    def __init__(self, device: object = 0, handle: int | None = None) -> None:
+    def __init__(self, device: object = 0) -> None:
         self._ordinal = _ordinal(device)
-        if handle is None:
-            self._stream = _go_cuda.new_stream(self._ordinal)
-        else:
-            self._stream = _go_cuda.external_stream(self._ordinal, operator.index(handle))
-
-    @classmethod
-    def default(cls, device: object = 0) -> Self:
-        """Return the stream of the copies and fills that name none."""
-        return cls(device, _go_cuda.default_stream(_ordinal(device)).handle())
+        self._stream = _go_cuda.new_stream(self._ordinal)
 
     @property
     def device(self) -> str:
@@ -82,13 +85,19 @@ class Stream:
         self._stream.copy(dst, src)
 
     @contextmanager
-    def using(self, *arrays: _core.Array) -> Iterator[None]:
-        """Order the work that the block queues here as work on the arrays."""
-        self._stream.order(list(arrays))
-        try:
-            yield
-        finally:
-            self._stream.order(list(arrays))
+    def use(self, *arrays: Any) -> Iterator[None]:
+        """Let other code work on arrays in device, pinned or managed memory.
+
+        What the block queues on this stream comes after the arrays' earlier work, and before
+        their later work, exports and reuse, even if the block closes them or raises.
+        """
+        with ExitStack() as views:
+            held = [views.enter_context(a[...]) if type(a) is _core.Array else a for a in arrays]
+            self._stream.order(held)
+            try:
+                yield
+            finally:
+                self._stream.order(held)
 
     def record(self) -> Event:
         """Return an event after the work so far."""
@@ -107,7 +116,7 @@ class Stream:
         return self._stream.is_done()
 
     def close(self) -> None:
-        """End the use of the stream. Queued work still runs."""
+        """End the use of the stream. Queued work still runs. Later calls do nothing."""
         self._stream.close()
 
     def __enter__(self) -> Self:
@@ -115,3 +124,28 @@ class Stream:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+def _borrowed(ordinal: int, stream: _go_cuda.Stream) -> Stream:
+    borrowed = Stream.__new__(Stream)
+    borrowed._ordinal, borrowed._stream = ordinal, stream
+    return borrowed
+
+
+def default_stream(device: object = 0) -> Stream:
+    """Return the stream of the copies and fills that name none. It is never destroyed.
+
+    It is not CUDA's legacy default stream, which is external_stream(device, 1).
+    """
+    ordinal = _ordinal(device)
+    return _borrowed(ordinal, _go_cuda.default_stream(ordinal))
+
+
+def external_stream(device: object, handle: int) -> Stream:
+    """Borrow another library's stream, which must outlive its use.
+
+    The handle is torch's stream.cuda_stream or CuPy's stream.ptr. 0 and 1 are the legacy
+    default stream, and 2 is the calling thread's own.
+    """
+    ordinal = _ordinal(device)
+    return _borrowed(ordinal, _go_cuda.external_stream(ordinal, operator.index(handle)))

@@ -34,7 +34,7 @@ static ndb_array *filled(ndb_device device, int32_t value) {
   ndb_array *array;
   OK(ndb_array_empty((int64_t[]){LENGTH}, 1, int32, device, &array));
   OK(ndb_array_fill(array, &value, int32));
-  OK(ndb_cuda_synchronize(array));
+  OK(ndb_cuda_array_synchronize(array));
   return array;
 }
 
@@ -65,14 +65,14 @@ static int32_t raw_read(ndb_cuda_stream stream, void *data) {
 static void test_own_work(ndb_cuda_stream stream) {
   ndb_array *array = filled(gpu, 0), *host = filled(pinned, 0);
   OK(ndb_array_fill(array, &(int32_t){1}, int32));
-  OK(ndb_cuda_wait(array, 0, stream));
+  OK(ndb_cuda_stream_begin_use(0, stream, array));
   REQUIRE(raw_read(stream, address(array)) == 1);
   raw_write(stream, address(array), 2);
-  OK(ndb_cuda_record(array, 0, stream));
+  OK(ndb_cuda_stream_end_use(0, stream, array));
   REQUIRE(last_value(array) == 2);
-  OK(ndb_cuda_copy(host, array, stream));
+  OK(ndb_cuda_stream_copy(0, stream, host, array));
   ndb_array_release(array);
-  OK(ndb_cuda_synchronize(host));
+  OK(ndb_cuda_array_synchronize(host));
   REQUIRE(address(host)[LENGTH - 1] == 2);
   ndb_array_release(host);
 }
@@ -83,17 +83,36 @@ static void test_events(ndb_cuda_stream stream) {
   ndb_cuda_event event;
   OK(ndb_cuda_default_stream(0, &own));
   raw_write(stream, address(array), 3);
-  OK(ndb_cuda_event_record(0, stream, &event));
+  OK(ndb_cuda_stream_record(0, stream, &event));
   OK(ndb_cuda_stream_wait(0, own, event));
-  OK(ndb_cuda_event_destroy(0, event));
-  OK(ndb_cuda_copy(host, array, own));
-  OK(ndb_cuda_event_record(0, own, &event));
+  OK(ndb_cuda_event_close(0, event));
+  OK(ndb_cuda_stream_copy(0, own, host, array));
+  OK(ndb_cuda_stream_record(0, own, &event));
   OK(ndb_cuda_event_synchronize(0, event));
-  OK(ndb_cuda_event_destroy(0, event));
+  OK(ndb_cuda_event_close(0, event));
   REQUIRE(address(host)[0] == 3);
-  REQUIRE(ndb_cuda_stream_destroy(0, own) == NDB_ERR_ARGUMENT);
+  REQUIRE(ndb_cuda_stream_close(0, own) == NDB_ERR_ARGUMENT);
   ndb_array_release(array);
   ndb_array_release(host);
+}
+
+static void test_queries(ndb_cuda_stream stream) {
+  ndb_array *array = filled(gpu, 0);
+  ndb_cuda_event event;
+  int stream_is_done, event_is_done;
+  raw_write(stream, address(array), 1);
+  OK(ndb_cuda_stream_record(0, stream, &event));
+  OK(ndb_cuda_stream_is_done(0, stream, &stream_is_done));
+  OK(ndb_cuda_event_is_done(0, event, &event_is_done));
+  /* A real GPU may have finished by now. */
+  if (dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cudasim_fail"))
+    REQUIRE(!stream_is_done && !event_is_done);
+  OK(ndb_cuda_stream_synchronize(0, stream));
+  OK(ndb_cuda_stream_is_done(0, stream, &stream_is_done));
+  OK(ndb_cuda_event_is_done(0, event, &event_is_done));
+  REQUIRE(stream_is_done && event_is_done);
+  OK(ndb_cuda_event_close(0, event));
+  ndb_array_release(array);
 }
 
 static void count_deletion(struct DLManagedTensor *managed) { ++*(int *)managed->context; }
@@ -109,7 +128,7 @@ static void test_exchange(ndb_cuda_stream stream) {
   struct DLManagedTensor foreign = {exported->tensor, &deletions, count_deletion};
   raw_write(LEGACY, foreign.tensor.data, 5);
   OK(ndb_array_from_dlpack(&foreign, &import));
-  OK(ndb_cuda_copy(other, import, stream));
+  OK(ndb_cuda_stream_copy(0, stream, other, import));
   ndb_array_release(import);
   REQUIRE(deletions == 0);
   REQUIRE(last_value(other) == 5);
@@ -134,14 +153,16 @@ static void test_refusals(void) {
   ndb_array *array = filled(gpu, 0), *host;
   ndb_cuda_stream stream;
   OK(ndb_array_to(array, (ndb_device){NDB_CPU, 0}, &host));
-  REQUIRE(ndb_cuda_wait(host, 0, LEGACY) == NDB_ERR_DEVICE);
-  REQUIRE(ndb_cuda_record(host, 0, LEGACY) == NDB_ERR_DEVICE);
-  REQUIRE(ndb_cuda_copy(host, host, LEGACY) == NDB_ERR_DEVICE);
-  REQUIRE(ndb_cuda_synchronize(NULL) == NDB_ERR_ARGUMENT);
-  REQUIRE(ndb_cuda_stream_create(99, &stream) == NDB_ERR_DEVICE);
+  REQUIRE(ndb_cuda_stream_begin_use(0, LEGACY, host) == NDB_ERR_DEVICE);
+  REQUIRE(ndb_cuda_stream_end_use(0, LEGACY, host) == NDB_ERR_DEVICE);
+  REQUIRE(ndb_cuda_stream_copy(0, LEGACY, host, host) == NDB_ERR_DEVICE);
+  REQUIRE(ndb_cuda_event_is_done(0, 0, &(int){0}) == NDB_ERR_ARGUMENT);
+  REQUIRE(ndb_cuda_array_synchronize(NULL) == NDB_ERR_ARGUMENT);
+  REQUIRE(ndb_cuda_new_stream(99, &stream) == NDB_ERR_DEVICE);
   REQUIRE(strstr(ndb_last_error(), "no cuda:99"));
   if (fork() == 0) {
-    REQUIRE(ndb_cuda_synchronize(array) == NDB_ERR_DEVICE && strstr(ndb_last_error(), "spawn"));
+    REQUIRE(ndb_cuda_array_synchronize(array) == NDB_ERR_DEVICE &&
+            strstr(ndb_last_error(), "spawn"));
     ndb_array_release(array);
     _exit(0);
   }
@@ -168,24 +189,26 @@ typedef struct belongings {
 /* Calls everything that reaches the driver. If it succeeds, its values were right. */
 static ndb_status tour(belongings *b) {
   const int64_t shape[] = {LENGTH};
-  ndb_cuda_info info;
+  ndb_cuda_device_info info;
   struct DLManagedTensor *managed;
-  TRY(ndb_cuda_read_info(0, &info, sizeof info));
-  TRY(ndb_cuda_stream_create(0, &b->stream));
+  TRY(ndb_cuda_read_device_info(0, &info, sizeof info));
+  TRY(ndb_cuda_new_stream(0, &b->stream));
   TRY(ndb_array_empty(shape, 1, int32, gpu, &b->source));
   TRY(ndb_array_empty(shape, 1, int32, pinned, &b->host));
   TRY(ndb_array_fill(b->source, &(int32_t){6}, int32));
   TRY(ndb_array_to(b->source, (ndb_device){NDB_CUDA, 1}, &b->array));
-  TRY(ndb_cuda_wait(b->source, 0, b->stream));
-  TRY(ndb_cuda_record(b->source, 0, b->stream));
+  TRY(ndb_cuda_stream_begin_use(0, b->stream, b->source));
+  TRY(ndb_cuda_stream_end_use(0, b->stream, b->source));
   TRY(ndb_array_to_dlpack(b->source, &managed));
   TRY(ndb_array_from_dlpack(managed, &b->import));
-  TRY(ndb_cuda_copy(b->host, b->import, b->stream));
-  TRY(ndb_cuda_event_record(0, b->stream, &b->event));
+  TRY(ndb_cuda_stream_copy(0, b->stream, b->host, b->import));
+  TRY(ndb_cuda_stream_record(0, b->stream, &b->event));
   TRY(ndb_cuda_stream_wait(0, LEGACY, b->event));
+  TRY(ndb_cuda_event_is_done(0, b->event, &(int){0}));
+  TRY(ndb_cuda_stream_is_done(0, b->stream, &(int){0}));
   TRY(ndb_cuda_event_synchronize(0, b->event));
   TRY(ndb_cuda_stream_synchronize(0, b->stream));
-  TRY(ndb_cuda_synchronize(b->array));
+  TRY(ndb_cuda_array_synchronize(b->array));
   REQUIRE(address(b->host)[LENGTH - 1] == 6);
   return NDB_OK;
 }
@@ -197,8 +220,8 @@ static ndb_status tour_and_tidy(void) {
   ndb_array *arrays[] = {b.source, b.array, b.host, b.import};
   for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) ndb_array_release(arrays[i]);
   /* What these fail to do shows in the driver's counts. */
-  ndb_cuda_event_destroy(0, b.event);
-  if (b.stream) ndb_cuda_stream_destroy(0, b.stream);
+  ndb_cuda_event_close(0, b.event);
+  if (b.stream) ndb_cuda_stream_close(0, b.stream);
   ndb_cuda_trim();
   return status;
 }
@@ -225,24 +248,25 @@ static void test_a_fault_at_every_driver_call(void *driver) {
 
 int main(void) {
   int32_t count;
-  ndb_cuda_info info;
+  ndb_cuda_device_info info;
   OK(ndb_cuda_device_count(&count));
-  OK(ndb_cuda_read_info(0, &info, sizeof info));
+  OK(ndb_cuda_read_device_info(0, &info, sizeof info));
   REQUIRE(count > 0 && info.free_bytes > 0);
   printf("%s, driver %d\n", info.name, info.driver_version);
   fflush(stdout);
 
   void *context;
   ndb_cuda_stream stream;
-  OK(ndb_cuda_stream_create(0, &stream));
+  OK(ndb_cuda_new_stream(0, &stream));
   DRIVER(cuDevicePrimaryCtxRetain, int(void **, int), &context, 0);
   DRIVER(cuCtxPushCurrent_v2, int(void *), context);
   test_own_work(stream);
   test_events(stream);
+  test_queries(stream);
   test_exchange(stream);
   test_versioned_export();
   test_refusals();
-  OK(ndb_cuda_stream_destroy(0, stream));
+  OK(ndb_cuda_stream_close(0, stream));
   OK(ndb_cuda_trim());
   REQUIRE(nothing_is_live());
 

@@ -18,11 +18,12 @@ def simulator():
 
 def environment(*python_path, libraries=(), **variables):
     """With the simulated driver, and the stand-ins for torch, CuPy and JAX."""
+    python_path = [*python_path, CUDA / "peers", CUDA / "suite", ROOT / "tests/python"]
     return {
         **os.environ,
         "CUDASIM_DIR": str(simulator()),
         "LD_LIBRARY_PATH": os.pathsep.join(map(str, [simulator() / "current", *libraries])),
-        "PYTHONPATH": os.pathsep.join(map(str, [*python_path, CUDA / "peers", CUDA / "suite"])),
+        "PYTHONPATH": os.pathsep.join(map(str, python_path)),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         **variables,
     }

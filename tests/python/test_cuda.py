@@ -53,7 +53,7 @@ def test_ptx_assembles(tmp_path, kernel, architecture):
 def test_the_bundle_passes_on_the_simulated_driver(tmp_path):
     run("make", "gpu-bundle", f"GPU_BUNDLE={tmp_path}/bundle", cwd=ROOT)
     assert sum(file.stat().st_size for file in tmp_path.rglob("*")) < 50 << 20
-    env = environment(PYTHON=sys.executable)
+    env = environment(PYTHON=sys.executable, PYTHONPATH=str(CUDA / "peers"))
     output = run(tmp_path / "bundle/run", env=env, cwd=tmp_path).stdout
     assert re.search(r"^\d\d+ passed in", output, re.MULTILINE), "nothing may be skipped"
     assert "Pinned download" in output

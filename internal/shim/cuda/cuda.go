@@ -25,11 +25,11 @@ func DeviceCount() int {
 	return count
 }
 
-// Info describes a GPU.
+// ReadDeviceInfo describes a GPU.
 //
 //ndbridge:export
-func Info(ordinal int32) (DeviceInfo, error) {
-	info, err := cuda.Info(dlpack.CUDA(int(ordinal)))
+func ReadDeviceInfo(ordinal int32) (DeviceInfo, error) {
+	info, err := cuda.ReadDeviceInfo(dlpack.CUDA(int(ordinal)))
 	return DeviceInfo(info), err
 }
 
@@ -71,7 +71,7 @@ func (s *Stream) Handle() uint64 { return uint64(s.stream.Handle()) }
 func (s *Stream) Copy(dst, src *ndarray.Array) error { return s.stream.Copy(dst, src) }
 
 // Order puts the stream after the arrays' work, and their later work after the stream.
-func (s *Stream) Order(arrays []*ndarray.Array) error { return s.stream.Enqueue(nil, arrays...) }
+func (s *Stream) Order(arrays []*ndarray.Array) error { return s.stream.Use(nil, arrays...) }
 
 // Record returns an event after the work so far.
 func (s *Stream) Record() (*Event, error) {
@@ -94,7 +94,7 @@ func (s *Stream) IsDone() (bool, error) { return s.stream.IsDone() }
 // Close ends the use of the stream.
 func (s *Stream) Close() error { return s.stream.Close() }
 
-// Event is a point in a stream's work.
+// Event is a point in a stream's work, from Stream.record.
 type Event struct{ event *cuda.Event }
 
 // Synchronize waits for the work before the event.

@@ -56,7 +56,9 @@ def main():
     ]
     rows = [row(*case, names, target=1) for case in exchanges]
     rows += [row(*case, names, target=1 / 0.95, number=1) for case in transfers]
-    title = f"{ndbridge.cuda.info().name}, torch {torch.__version__}, CuPy {cupy.__version__}"
+    title = (
+        f"{ndbridge.cuda.device_info().name}, torch {torch.__version__}, CuPy {cupy.__version__}"
+    )
     print_table(title, ["Operation", "ndbridge", "Peer", "Time ratio", "Target", ""], rows)
     if driver.SIMULATED:
         print("\nThis was the simulated driver: the figures mean nothing.")

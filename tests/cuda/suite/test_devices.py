@@ -18,8 +18,8 @@ def at_address(address):
     return set((ctypes.c_int * driver.LENGTH).from_address(address))
 
 
-def test_info():
-    info = ndbridge.cuda.info("cuda:0")
+def test_device_info():
+    info = ndbridge.cuda.device_info("cuda:0")
     assert ndbridge.cuda.device_count() >= 1
     assert info.name
     assert 0 < info.free_bytes <= info.total_bytes

@@ -28,7 +28,7 @@ def test_a_launch_lies_between_the_callers_work(library, side):
 
 def test_two_libraries_share_the_order_of_an_array():
     array = ndbridge.empty(driver.LENGTH, "float32", "cuda")
-    driver.delay(ndbridge.cuda.Stream.default().handle)
+    driver.delay(ndbridge.cuda.default_stream().handle)
     ndbridge.copy(array, ndbridge.full(driver.LENGTH, 1, "float32", "cuda"))
     affine.apply(array, scale=2, shift=1)
     assert read(array) == {3}

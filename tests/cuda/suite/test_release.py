@@ -1,10 +1,8 @@
 """When memory is given back, and on which threads and in which processes."""
 
 import ctypes
-import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import cupy
 import driver
@@ -13,6 +11,7 @@ import torch
 from libraries import CUPY, TORCH, OnlyDLPack, OnlyInterface, filled, read
 
 import ndbridge
+from support import isolated
 
 
 @pytest.mark.parametrize("trim", [False, True])
@@ -44,9 +43,19 @@ def test_our_memory_outlives_a_transfer_from_its_buffer(kind):
     assert driver.read(stream, target.data_ptr()) == {1}, others
 
 
+def test_our_memory_outlives_a_use_that_closes_it():
+    array, stream = filled(1), ndbridge.cuda.Stream()
+    with stream.use(array):
+        driver.delay(stream.handle)
+        values = driver.queue_read(stream.handle, array.data_ptr())
+        array.close()
+    others = [filled(-1) for _ in range(4)]
+    assert values() == {1}, others
+
+
 def test_trim_frees_what_an_import_was_holding(library):
     source = ndbridge.from_dlpack(library.convert(filled(1)))
-    driver.delay(ndbridge.cuda.Stream.default().handle)
+    driver.delay(ndbridge.cuda.default_stream().handle)
     ndbridge.copy(ndbridge.empty(driver.LENGTH, "int32", "cuda"), source)
     del source
     ndbridge.cuda.trim()
@@ -141,7 +150,7 @@ def test_a_capture_is_refused_and_survives():
 
 
 def test_exhausted_memory_comes_back():
-    size, held = ndbridge.cuda.info().total_bytes // 16, []
+    size, held = ndbridge.cuda.device_info().total_bytes // 16, []
     with pytest.raises(MemoryError, match="cuda:0"):
         while True:
             held.append(ndbridge.empty(size, "uint8", "cuda").__dlpack__())
@@ -150,16 +159,13 @@ def test_exhausted_memory_comes_back():
     assert ndbridge.empty(2 * size, "uint8", "cuda").nbytes == 2 * size
 
 
-def run(program):
-    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", program]
-    result = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, timeout=120)
-    assert result.returncode == 0, result.stderr.decode()
-    return result.stdout.decode().splitlines()
+def lines_of(program):
+    return isolated(program, path=sys.path).stdout.splitlines()
 
 
 def test_a_forked_child_is_told_to_spawn():
-    *errors, child, parent = run("""
-import os, ndbridge
+    *errors, child, parent = lines_of("""
+import os
 from libraries import *
 ours, theirs = filled(6), ndbridge.from_dlpack(TORCH.filled(7))
 if os.fork() == 0:
@@ -179,7 +185,7 @@ print(read(ours))
 
 
 def test_exit_with_live_tensors():
-    assert run("""
+    assert lines_of("""
 from libraries import *
 array, stream = filled_late(1)
 kept = array.torch(), array.cupy(), ndbridge.from_dlpack(TORCH.empty())
@@ -195,7 +201,7 @@ def tour():
     array.__dlpack__(stream=2)
     pinned = ndbridge.empty(driver.LENGTH, "int32", "cuda_host")
     backwards = OnlyInterface(array, data=(array[::-1].data_ptr(), False), strides=(-4,))
-    ndbridge.cuda.Stream.default().copy(pinned, ndbridge.asarray(backwards))
+    ndbridge.cuda.default_stream().copy(pinned, ndbridge.asarray(backwards))
     assert set(memoryview(pinned).tolist()) == {9}
     ndbridge.from_dlpack(OnlyDLPack(array)).torch()
     ndbridge.cuda.trim()

@@ -94,7 +94,7 @@ def test_a_producer_with_no_known_stream_is_waited_for():
 
 def test_a_source_is_not_overwritten_while_we_read_it(library):
     tensor, array = library.filled(9), filled(0)
-    driver.delay(ndbridge.cuda.Stream.default().handle)
+    driver.delay(ndbridge.cuda.default_stream().handle)
     ndbridge.copy(array, tensor)
     driver.write(library.stream(), library.address(tensor), -1)
     assert library.read(tensor) == {-1}
@@ -184,6 +184,8 @@ def test_streams_and_events():
     array, first = filled_late(14)
     with ndbridge.cuda.Stream("cuda:0") as second, first.record() as event:
         assert not event.is_done()
+        with pytest.raises(TypeError):
+            second.wait(None)
         second.wait(event)
         assert driver.read(second.handle, array.data_ptr()) == {14}
         event.synchronize()
@@ -194,10 +196,20 @@ def test_streams_and_events():
         ndbridge.cuda.Stream("cpu")
 
 
-def test_using_orders_work_on_an_address():
+def test_use_orders_work_on_an_address():
     array, _ = filled_late(15)
-    stream = ndbridge.cuda.Stream(0, driver.new_stream())
-    with stream.using(array):
+    stream = ndbridge.cuda.external_stream(0, driver.new_stream())
+    with stream.use(array):
         assert driver.read(stream.handle, array.data_ptr()) == {15}
         driver.write_late(stream.handle, array.data_ptr(), 16)
     assert read(array) == {16}
+
+
+def test_use_takes_another_librarys_tensor(library, side):
+    with library.on(side), ndbridge.cuda.Stream() as stream:
+        tensor = library.filled(0)
+        library.write_late(tensor, 17)
+        with stream.use(tensor):
+            assert driver.read(stream.handle, library.address(tensor)) == {17}
+            driver.write_late(stream.handle, library.address(tensor), 18)
+        assert library.read(tensor) == {18}
