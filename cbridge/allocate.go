@@ -28,8 +28,7 @@ import (
 
 func bind(b *block.Block, a *ndarray.Array, err error) uint32 {
 	if err == nil {
-		_, err = blocks.ToBlock(a, b)
-		a.Close()
+		err = blocks.Move(a, b)
 	}
 	return report(err)
 }

@@ -29,16 +29,19 @@ type Array struct {
 
 // setShape gives a new array a copy of shape, and row-major strides.
 func (a *Array) setShape(shape []int64) {
+	var dims []int64
 	if n := 2 * len(shape); n <= len(a.inline) {
-		a.dims = a.inline[:n]
+		dims = a.inline[:n]
 	} else {
-		a.dims = make([]int64, n)
+		dims = make([]int64, n)
 	}
 	stride := int64(1)
 	for axis := len(shape) - 1; axis >= 0; axis-- {
-		a.dims[axis], a.dims[len(shape)+axis] = shape[axis], stride
-		stride *= max(shape[axis], 1)
+		length := shape[axis]
+		dims[axis], dims[len(shape)+axis] = length, stride
+		stride *= max(length, 1)
 	}
+	a.dims = dims
 }
 
 func (a *Array) shape() []int64   { return a.dims[: len(a.dims)/2 : len(a.dims)/2] }

@@ -16,36 +16,77 @@ var errNoCgo error
 var errNoBlock = errorf(ErrOutOfMemory, "cannot allocate a tensor descriptor")
 
 func init() {
-	private.Provide(block.Converter[*Array]{ToBlock: (*Array).toBlock, FromBlock: fromBlock})
+	private.Provide(block.Converter[*Array]{ToBlock: (*Array).toBlock, Move: (*Array).moveToBlock, FromBlock: fromBlock})
 }
 
-func blockCounts() (imports, exports int64) { return block.Counts() }
+// blockCounts also brings the totals up to date, so read it before them.
+func blockCounts() (imports, exports int64) {
+	block.ReleaseParked()
+	return block.Counts()
+}
+
+// newBuffer returns a zero buffer. It first frees the parked one, which must not
+// count towards the peak, and whose place on Go's heap can serve again.
+func newBuffer() *buffer {
+	if b, ok := block.ReleaseParked().(*buffer); ok {
+		*b = buffer{}
+		return b
+	}
+	return new(buffer)
+}
 
 // toBlock implements [block.Converter].
-func (a *Array) toBlock(b *block.Block) (*block.Block, error) {
+func (a *Array) toBlock(...*block.Block) (*block.Block, error) {
 	if err := a.hold(); err != nil {
 		return nil, err
 	}
-	if a.device.Type >= dlpack.DevicePrivate {
+	if err := a.checkExportable(); err != nil {
 		a.drop()
-		return nil, errorf(ErrDevice, "memory on %v has no address in this process: copy it to the cpu first", a.device)
+		return nil, err
 	}
+	b := block.New(len(a.shape()))
 	if b == nil {
-		if b = block.New(len(a.shape())); b == nil {
-			a.drop()
-			return nil, errNoBlock
-		}
+		a.drop()
+		return nil, errNoBlock
 	}
-	var t dlpack.Tensor
-	a.describeIn(&t)
-	b.Bind(&t, a.buf, !a.buf.isPlainCPU())
+	a.bind(b)
+	return b, nil
+}
+
+// moveToBlock implements [block.Converter].
+func (a *Array) moveToBlock(b *block.Block) error {
+	if err := a.checkExportable(); err != nil {
+		a.drop()
+		return err
+	}
+	// Only the statistics can tell when such a buffer is freed.
+	mayPark := a.buf.isPlainCPU() && a.buf.charge <= maxRecycled && a.buf.watchers.Load() == nil
+	a.bind(b)
+	if mayPark {
+		b.AllowParking()
+	}
+	return nil
+}
+
+func (a *Array) checkExportable() error {
+	if a.device.Type >= dlpack.DevicePrivate {
+		return errorf(ErrDevice, "memory on %v has no address in this process: copy it to the cpu first", a.device)
+	}
+	return nil
+}
+
+// bind describes a in a new block, and gives it the reference that the caller holds.
+func (a *Array) bind(b *block.Block) {
 	if loan, ok := a.buf.alloc.(*blockAlloc); ok {
 		b.Lender = loan.block
 	}
 	if a.buf.fence != nil {
 		b.Fence = a.buf.fence.Pointer()
 	}
-	return b, nil
+	var t dlpack.Tensor
+	a.describeIn(&t)
+	// Last, since its lock is how the race detector sees that a is read before it is reused.
+	b.Bind(&t, a.buf, !a.buf.isPlainCPU())
 }
 
 // fromBlock implements [block.Converter].
@@ -85,7 +126,7 @@ func (b *blockAlloc) borrowFence(fencer private.Fencer) (private.Fence, error) {
 func (b *blockAlloc) FreeData(*dlpack.Tensor) { b.block.Release() }
 
 func (a *Array) exportManaged(versioned bool) (unsafe.Pointer, error) {
-	b, err := a.toBlock(nil)
+	b, err := a.toBlock()
 	if err != nil {
 		return nil, err
 	}

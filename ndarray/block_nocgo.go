@@ -15,3 +15,5 @@ func (*Array) exportManaged(bool) (unsafe.Pointer, error) { return nil, errNoCgo
 func unwrapExport(managed) (*Array, error) { return nil, errNoCgo }
 
 func blockCounts() (imports, exports int64) { return 0, 0 }
+
+func newBuffer() *buffer { return new(buffer) }

@@ -31,6 +31,7 @@ type buffer struct {
 	charge   charge
 	watchers atomic.Pointer[watcher]
 	fence    private.Fence // Nil unless a device may work on the memory in the background.
+	first    Array         // The array that it was made for, here to save a heap allocation.
 }
 
 // watcher is an entry in a list of functions that run when a buffer is freed.
@@ -66,12 +67,8 @@ func allocate(alloc NDAlloc, shape []int64, dtype dlpack.DType, dev dlpack.Devic
 	if err := checkShape(shape, int64(dtype.Bits()*dtype.Lanes())); err != nil {
 		return nil, err
 	}
-	// One heap object serves the buffer and its first array.
-	first := new(struct {
-		buffer
-		Array
-	})
-	b, a, t := &first.buffer, &first.Array, &first.tensor
+	b := newBuffer()
+	a, t := &b.first, &b.tensor
 	a.setShape(shape)
 	a.buf, a.dtype, a.device = b, dtype, dev
 	t.Device, t.DType, t.Shape, t.Strides = dev, dtype, a.shape(), a.strides()

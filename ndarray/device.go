@@ -127,6 +127,9 @@ type DeviceAlloc struct {
 
 // AllocData allocates on t's device.
 func (d DeviceAlloc) AllocData(t *dlpack.Tensor) error {
+	if t.Device.Type == dlpack.DeviceCPU { // The look-up would show in a small allocation.
+		return cpuDevice{}.Alloc(t, d.Scope)
+	}
 	api, err := deviceAPI(t.Device.Type)
 	if err != nil {
 		return err
@@ -136,6 +139,10 @@ func (d DeviceAlloc) AllocData(t *dlpack.Tensor) error {
 
 // FreeData frees on t's device.
 func (DeviceAlloc) FreeData(t *dlpack.Tensor) {
+	if t.Device.Type == dlpack.DeviceCPU {
+		cpuDevice{}.Free(t)
+		return
+	}
 	// AllocData found the driver, and drivers are never removed.
 	api, _ := deviceAPI(t.Device.Type)
 	api.Free(t)

@@ -9,6 +9,13 @@
 /* The release function of blocks that hold a Go buffer. */
 void ndb_release_go_block(ndb_array *block);
 
+/* Such a block's context is a handle for Go, with this bit set if its release may wait. */
+#define NDB_CONTEXT_MAY_PARK ((uintptr_t)1 << 62)
+
+/* Atomic. The handle of a released block that Go has yet to hear of, or 0. C fills it
+ * and Go empties it. */
+extern uintptr_t ndb_parked_handle;
+
 /* Every path into Go checks this first: after a fork, Go would hang. */
 static inline ndb_status ndb_check_runtime(void) {
   if (ndb_self.generation == 0) return NDB_OK;

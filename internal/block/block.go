@@ -55,9 +55,11 @@ var (
 // Converter turns arrays into blocks and back. Package ndarray provides it,
 // through package private.
 type Converter[Array any] struct {
-	// ToBlock returns a block with its own reference to a's buffer. It binds
-	// into, which has a's number of axes, or if that is nil a new block.
-	ToBlock func(a Array, into *Block) (*Block, error)
+	// ToBlock returns a block with its own reference to a's buffer.
+	ToBlock func(a Array, _ ...*Block) (*Block, error)
+	// Move binds b, a new block with a's number of axes, to the first array of a new
+	// buffer. It takes a, even when it fails. Nothing else may refer to a.
+	Move func(a Array, b *Block) error
 	// FromBlock returns a new array over b, and leaves the caller's reference alone.
 	FromBlock func(b *Block) (Array, error)
 }
@@ -90,8 +92,10 @@ func (b *Block) Bind(t *dlpack.Tensor, holder Holder, pin bool) {
 		b.Tensor.Data = t.Handle
 	}
 	b.Tensor.Device, b.Tensor.DType, b.Tensor.ByteOffset = t.Device, t.DType, t.ByteOffset
-	copy(b.Shape(), t.Shape)
-	copy(b.Strides(), t.Strides)
+	shape, strides := b.Shape(), b.Strides()
+	for axis, length := range t.Shape { // Faster than copy, for so few.
+		shape[axis], strides[axis] = length, t.Strides[axis]
+	}
 	if t.ReadOnly {
 		b.Flags |= dlpack.FlagReadOnly
 	}
@@ -106,7 +110,7 @@ func (b *Block) Holder() Holder {
 	if b.release != goRelease {
 		return nil
 	}
-	return bound.get(b.context)
+	return bound.get(atomic.AndUintptr(&b.context, ^uintptr(mayPark)) &^ mayPark)
 }
 
 // Root returns the block that owns b's memory: the one for a borrower to retain.

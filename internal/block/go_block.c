@@ -4,10 +4,19 @@
 
 #include "_cgo_export.h"
 
+uintptr_t ndb_parked_handle;
+
+static bool park(uintptr_t handle) {
+  uintptr_t vacant = 0;
+  return __atomic_compare_exchange_n(&ndb_parked_handle, &vacant, handle, false, __ATOMIC_SEQ_CST,
+                                     __ATOMIC_RELAXED);
+}
+
 void ndb_release_go_block(ndb_array *block) {
-  uintptr_t handle = block->context;
+  bool may_park = block->context & NDB_CONTEXT_MAY_PARK;
+  uintptr_t handle = block->context & ~NDB_CONTEXT_MAY_PARK;
   free(block);
-  ndbGoRelease(handle);
+  if (!may_park || !park(handle)) ndbGoRelease(handle);
 }
 
 void ndb_release_exported(ndb_array *block) { ndb_block_release(block); }

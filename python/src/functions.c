@@ -13,8 +13,8 @@ static inline int parse_layout(PyObject *shape, PyObject *dtype, PyObject *devic
   out->dtype = (ndb_dtype){NDB_FLOAT, 32, 1};
   out->device = (ndb_device){NDB_CPU, 0};
   out->ndim = parse_dims(shape, out->shape);
-  if (out->ndim < 0 || parse_dtype(dtype, &out->dtype) < 0) return -1;
-  return parse_device(device, &out->device);
+  if (out->ndim < 0 || (dtype && parse_dtype(dtype, &out->dtype) < 0)) return -1;
+  return device ? parse_device(device, &out->device) : 0;
 }
 
 static inline ndb_array *allocate(const layout *want) {
