@@ -21,7 +21,9 @@ import (
 // However the loop ends, the context that load gets is cancelled, the running
 // loads are waited for, and each result that was not yielded is closed, even
 // one that came with an error. If T has no Close method, that closes the values
-// in its exported fields and its elements that have one, such as arrays.
+// in its exported fields and its elements that have one, such as arrays. No
+// pointer inside T is followed, so give a T that holds []*Sample a Close method.
+// What is yielded is the caller's to close.
 func Prefetch[K, T any](ctx context.Context, keys iter.Seq[K], ahead int, load func(context.Context, K) (T, error)) iter.Seq2[T, error] {
 	if ahead <= 0 {
 		ahead = runtime.GOMAXPROCS(0)

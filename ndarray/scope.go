@@ -8,7 +8,7 @@ import (
 	"github.com/ndbridge/ndbridge/dlpack"
 )
 
-// ErrMember marks a value that cannot join a scope, or is not in the one named.
+// ErrMember marks a value that cannot join a [Scope], or is not in the one named.
 var ErrMember = errors.New("bad scope member")
 
 // scopeClosedError is ErrClosed in words that fit a scope.
@@ -29,7 +29,8 @@ func (scopeClosedError) Unwrap() error { return ErrClosed }
 // until they are detached. Exports hold their own references, and outlive the scope.
 //
 // A Scope is safe for concurrent use, and must not be copied. Every operation
-// but Close takes constant time.
+// but Close takes constant time. Using a closed scope or array gives [ErrClosed],
+// and naming a member that is elsewhere gives [ErrMember].
 type Scope struct {
 	// All guarded by scopes.mu.
 	outer  *Scope
@@ -175,7 +176,7 @@ func (s *Scope) create(a *Array, err error) (*Array, error) {
 	return a, nil
 }
 
-// Adopt attaches the result of any call that returns a new array:
+// Adopt is [Scope.Attach] for the result of a call that returns a new array:
 //
 //	a, err := s.Adopt(ndarray.FromSlice(data))
 //

@@ -27,6 +27,13 @@ _KEY_BYTES = 16
 _CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid and gid.
 
 
+def _is_same_user(connection: socket.socket) -> bool:
+    """Any user can connect to an abstract address, or take one that has become free."""
+    peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    user: int = _CREDENTIALS.unpack(peer)[1]
+    return user == os.geteuid()
+
+
 class Ticket(NamedTuple):
     """A picklable claim on a descriptor."""
 
@@ -42,12 +49,15 @@ class Ticket(NamedTuple):
                 connection.setsockopt(socket.SOL_SOCKET, option, timeval)
             try:
                 connection.connect(self.address)
-                connection.send(self.key, socket.MSG_NOSIGNAL)
-                reply, descriptors, _, _ = socket.recv_fds(connection, 1, 1)
+                if trusted := _is_same_user(connection):
+                    connection.send(self.key, socket.MSG_NOSIGNAL)
+                    reply, descriptors, _, _ = socket.recv_fds(connection, 1, 1)
             except OSError as error:
                 raise ConnectionError(
                     "cannot fetch a shared array: its sender was killed, or has ended"
                 ) from error
+        if not trusted:
+            raise ConnectionError("cannot fetch a shared array: its sender is another user")
         if not descriptors:
             reason = "too many open files" if reply else "it was already received"
             raise ConnectionError(f"cannot fetch a shared array: {reason}")
@@ -83,8 +93,7 @@ class _Desk:
                 self._hand_over(connection)
 
     def _hand_over(self, connection: socket.socket) -> None:
-        peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-        if _CREDENTIALS.unpack(peer)[1] != os.geteuid():
+        if not _is_same_user(connection):
             return
         connection.settimeout(_TIMEOUT_SECONDS)
         descriptor = self.waiting.pop(connection.recv(_KEY_BYTES), None)

@@ -1,14 +1,15 @@
 """Allocators and limits, for every Go library in the process and in its forks."""
 
 import operator
-from typing import Literal, NamedTuple
+from types import SimpleNamespace
+from typing import Literal
 
 from . import _core
 
 _ALLOCATORS = ("plain", "pool", "shared")  # In the order of ndb_allocator.
 
 
-class PoolStats(NamedTuple):
+class PoolStats(SimpleNamespace):
     """A device's pools, summed over every loaded Go library."""
 
     used_bytes: int
@@ -37,6 +38,7 @@ def set_allocator(
 
     "plain" asks the device each time. "pool" keeps up to `max_cached_bytes` of freed
     memory in each Go library for reuse. "shared" is that of :func:`empty_shared`.
+    The choice covers every Go library, those loaded later, and forked children.
     """
     if kind not in _ALLOCATORS:
         raise ValueError(f"unknown allocator {kind!r}: want one of {_ALLOCATORS}")
@@ -57,7 +59,7 @@ def set_memory_limit(max_bytes: int | None, device: object = "cpu") -> None:
 
 def pool_stats(device: object = "cpu") -> PoolStats:
     """Describe the pool that :func:`set_allocator` gave a device; all zero without one."""
-    return PoolStats(*_core._pool_stats(device))
+    return PoolStats(**_core._pool_stats(device))
 
 
 def clear_pool(device: object = "cpu") -> None:

@@ -1,4 +1,4 @@
-"""Pickling and copying of arrays."""
+"""What pickle, copy and sys.getsizeof ask of an array."""
 
 import pickle
 from collections.abc import Callable
@@ -59,3 +59,9 @@ def __copy__(self: Array) -> Array:
 def __deepcopy__(self: Array, memo: object) -> Array:
     """Return a writable, contiguous copy on the same device."""
     return __copy__(self)
+
+
+@array_method
+def __sizeof__(self: Array) -> int:
+    """Count the elements too: Dask decides by this what to move and what to spill."""
+    return object.__sizeof__(self) + (0 if self.closed else self.nbytes)

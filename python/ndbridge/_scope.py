@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 import weakref
 from collections import Counter
 from contextvars import ContextVar
-from typing import NamedTuple, Protocol, Self, TypeVar
+from types import SimpleNamespace
+from typing import Protocol, Self, TypeVar
 
 from . import _core, _observer
 from ._core import Array
 
 
 class Member(Protocol):
-    """What a scope can close.
-
-    If it also has a ``parts()`` method that lists arrays, it is a composite: the
-    parts count as one member, and move and close together.
-    """
+    """What a scope can close."""
 
     def close(self) -> object: ...
 
@@ -27,15 +23,21 @@ class Member(Protocol):
 M = TypeVar("M", bound=Member)
 
 
-class ScopeStats(NamedTuple):
+class ScopeStats(SimpleNamespace):
     """The work of all scopes. ``members == created_inside + attached - detached - closed``."""
 
     created_inside: int
+    """Arrays made inside a scope's ``with`` block."""
     created_outside: int
+    """All other arrays."""
     attached: int
+    """Members that came from outside any scope."""
     detached: int
+    """Members that left open, or were absorbed by a composite."""
     closed: int
+    """Members closed or collected."""
     members: int
+    """Members now in a scope."""
 
 
 class _Entry:
@@ -80,15 +82,11 @@ class _Entry:
             _listen()
 
 
-# Reentrant, because the collector can run _Entry._collected at any point.
-_lock = threading.RLock()
+_lock = _observer.lock
 _entries: dict[int, _Entry] = {}  # By the id of each member and part.
 _counts: Counter[str] = Counter()
 _entered: set[Scope] = set()
 _current: ContextVar[Scope | None] = ContextVar("ndbridge.scope", default=None)
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
 
 
 def _running_task() -> object:
@@ -139,7 +137,9 @@ class Scope:
     """Closes its members on exit, last in first out. Make one with :func:`scope`.
 
     A member has one scope at a time. Wherever one is wanted, a part of a composite
-    stands for the whole. Each method returns the member that it was given.
+    stands for the whole. Each method returns the member that it was given, and raises
+    ValueError if the array or a scope is closed, or the member is not where it is said
+    to be. Any thread may call them.
     """
 
     def __init__(self) -> None:
@@ -187,7 +187,10 @@ class Scope:
             raise ValueError("the scope is closed")
 
     def close(self) -> None:
-        """Close every member, even if some raise. Later calls do nothing."""
+        """Close every member, even if some raise. Later calls do nothing.
+
+        One error is raised as it is, and several as an exception group.
+        """
         self._closed, self._task = True, None
         errors = []
         while (closers := self._pop()) is not None:
@@ -216,7 +219,11 @@ class Scope:
             return [] if member is None else [member, *reversed(entry.parts)]
 
     def attach(self, member: M) -> M:
-        """Make `member` the newest in this scope, taking it from any other."""
+        """Make `member` the newest in this scope, taking it from any other.
+
+        It is an array, or anything with ``close()``. If that also has ``parts()``,
+        which lists arrays, they count as one member and move and close together.
+        """
         if isinstance(member, Scope) or not callable(getattr(member, "close", None)):
             kind = type(member).__name__
             raise TypeError(f"want an array or another object with close(), got {kind}")
@@ -276,7 +283,11 @@ def scope_stats() -> ScopeStats:
     with _lock:
         inside, attached = _counts["created_inside"], _counts["attached"]
         detached, closed = _counts["detached"], _counts["closed"]
-        members = inside + attached - detached - closed
         return ScopeStats(
-            inside, _core._arrays_made() - inside, attached, detached, closed, members
+            created_inside=inside,
+            created_outside=_core._arrays_made() - inside,
+            attached=attached,
+            detached=detached,
+            closed=closed,
+            members=inside + attached - detached - closed,
         )

@@ -118,7 +118,8 @@ static PyObject *pool_stats(PyObject *module, PyObject *name) {
     sum.used_bytes += one.used_bytes, sum.cached_bytes += one.cached_bytes;
     sum.hits += one.hits, sum.misses += one.misses;
   }
-  return Py_BuildValue("llll", sum.used_bytes, sum.cached_bytes, sum.hits, sum.misses);
+  return Py_BuildValue("{slslslsl}", "used_bytes", sum.used_bytes, "cached_bytes", sum.cached_bytes,
+                       "hits", sum.hits, "misses", sum.misses);
 }
 
 static PyObject *clear_pool(PyObject *module, PyObject *name) {
@@ -206,7 +207,7 @@ int init_memory(PyObject *module) {
   };
   library_loaded = replay;
   pthread_atfork(NULL, NULL, after_fork);
-  if (PyModule_AddFunctions(module, scope_functions) < 0) return -1;
+  if (PyModule_AddFunctions(module, observer_functions) < 0) return -1;
   if (PyModule_AddFunctions(module, span_functions) < 0) return -1;
   return PyModule_AddFunctions(module, functions);
 }

@@ -1,4 +1,4 @@
-/* Scopes, allocators, leak reports and pickling. The rules of shim.h apply. */
+/* The array observer, allocators, leak reports and pickling. The rules of shim.h apply. */
 #ifndef NDB_SHIM_MEMORY_H
 #define NDB_SHIM_MEMORY_H
 
@@ -6,6 +6,6 @@
 
 int init_memory(PyObject *module);
 
-extern PyMethodDef scope_functions[], span_functions[];
+extern PyMethodDef observer_functions[], span_functions[];
 
 #endif

@@ -1,4 +1,3 @@
-import os
 import re
 import sys
 
@@ -7,7 +6,7 @@ import pytest
 
 import built
 import ndbridge
-from support import ROOT, run
+from support import ROOT, python, run
 
 
 @pytest.fixture
@@ -57,9 +56,7 @@ def test_report_at_exit_shows_only_true_leaks(setting):
 ordinary_global = ndbridge.empty(7, "uint8")
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(ndbridge.empty(9, "uint8")))
 """
-    path = os.path.dirname(ndbridge.__path__[0])
-    environment = {**os.environ, "NDBRIDGE_LEAKS": setting, "PYTHONPATH": path}
-    report = built.run(sys.executable, "-c", source, env=environment, timeout=60).stderr
+    report = python("-c", source, env={"NDBRIDGE_LEAKS": setting}, timeout=60).stderr
     if setting == "0":
         assert report == ""
     else:

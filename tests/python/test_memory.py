@@ -1,13 +1,13 @@
 """Allocators and limits."""
 
 import ctypes
-import os
 from pathlib import Path
 
 import pytest
 
 import built
 import ndbridge
+from support import resident_bytes
 
 
 @pytest.fixture(autouse=True)
@@ -27,11 +27,13 @@ def test_pool_reuses_and_clears():
     zeros = ndbridge.zeros((4 << 20,), "uint8").numpy()
     assert zeros.ctypes.data == address and not zeros.any()
     assert take(4 << 20).data_ptr() != address, "an export keeps its block"
-    assert ndbridge.pool_stats() == (4 << 20, 4 << 20, 1, 2)
+    assert ndbridge.pool_stats() == ndbridge.PoolStats(
+        used_bytes=4 << 20, cached_bytes=4 << 20, hits=1, misses=2
+    )
     ndbridge.clear_pool()
     assert ndbridge.pool_stats().cached_bytes == 0
     ndbridge.set_allocator("plain")
-    assert ndbridge.pool_stats() == (0, 0, 0, 0)
+    assert set(vars(ndbridge.pool_stats()).values()) == {0}
 
 
 def test_limit_raises_memory_error_until_memory_is_freed():
@@ -95,9 +97,6 @@ def test_settings_cover_every_library_and_a_forked_child():
 
 
 def test_a_loader_loop_has_flat_resident_memory():
-    def resident():
-        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
-
     def load(batches):
         for step in range(batches):
             with ndbridge.scope():
@@ -105,9 +104,9 @@ def test_a_loader_loop_has_flat_resident_memory():
 
     ndbridge.set_allocator("pool")
     load(30_000)  # Until Go's heap has reached its steady size.
-    before = resident()
+    before = resident_bytes()
     load(100_000)
-    assert resident() - before < 8 << 20
+    assert resident_bytes() - before < 8 << 20
     assert ndbridge.pool_stats().misses == 1
 
 

@@ -1,5 +1,6 @@
 import copy
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,20 @@ def test_a_read_only_transport_gives_a_read_only_array():
     received = bytes(buffers[0])
     back = pickle.loads(data, buffers=[received])
     assert back.readonly and back.data_ptr() == ndbridge.asarray(received).data_ptr()
+
+
+def test_a_transport_may_misalign_the_elements():
+    data, buffers = out_of_band(ndbridge.asarray(CUBE))
+    back = pickle.loads(data, buffers=[memoryview(bytearray(1) + buffers[0].raw())[1:]])
+    assert back.data_ptr() % 2 == 1
+    assert_holds(back, CUBE)
+    assert_holds(back.astype("float32"), CUBE.astype(np.float32))
+
+
+def test_getsizeof_counts_the_elements_of_an_open_array():
+    with ndbridge.empty(1000, "float64") as a:
+        size = sys.getsizeof(a)
+    assert size - sys.getsizeof(a) == 8000
 
 
 def test_the_stored_sample_still_loads():

@@ -226,8 +226,8 @@ def test_statistics_match_a_model(seed):
             model.random.choice(steps)()
             homes = Counter(home for _, home in model.home.values() if home is not None)
             model.counts["members"] = homes.total()
-            assert ndbridge.scope_stats()._asdict() == {
-                name: before + model.counts[name] for name, before in start._asdict().items()
+            assert vars(ndbridge.scope_stats()) == {
+                name: before + model.counts[name] for name, before in vars(start).items()
             }
             assert [len(s) for s in model.stack] == [homes[s] for s in model.stack]
     finally:

@@ -7,17 +7,18 @@ from multiprocessing.reduction import ForkingPickler
 import numpy as np
 import pytest
 
-import built
 import ndbridge
+from support import python
 
 
 def send(x):
     return ForkingPickler.loads(ForkingPickler.dumps(x))
 
 
-def run(tmp_path, source, *arguments):
+def run_as_main(tmp_path, source, *arguments):
+    """Spawned workers import the main module, so it must be a file."""
     (tmp_path / "main.py").write_text(textwrap.dedent(source))
-    return built.python(tmp_path / "main.py", *arguments, timeout=120)
+    return python(tmp_path / "main.py", *arguments, timeout=120)
 
 
 def memfds():
@@ -53,6 +54,14 @@ def test_a_message_is_received_once_and_leaves_nothing_open():
     assert memfds() == before
 
 
+def test_a_receiver_takes_nothing_from_another_user(monkeypatch):
+    message = ForkingPickler.dumps(ndbridge.empty_shared(3))
+    with monkeypatch.context() as patch, pytest.raises(ConnectionError, match="another user"):
+        patch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+        ForkingPickler.loads(message)
+    assert ForkingPickler.loads(message).shape == (3,)
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_processes_write_the_same_memory(tmp_path, method):
     source = """
@@ -72,7 +81,7 @@ def test_processes_write_the_same_memory(tmp_path, method):
             process.join()
             assert a.numpy().tolist() == [7, 7, 8]
     """
-    run(tmp_path, source, method)
+    run_as_main(tmp_path, source, method)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
@@ -104,7 +113,7 @@ def test_arrays_outlive_the_workers_that_sent_them(tmp_path, method):
             with context.Pool(1, maxtasksperchild=1) as pool:
                 assert values(pool.map(make, range(3), chunksize=1)) == [0, 1, 2]
     """
-    run(tmp_path, source, method)
+    run_as_main(tmp_path, source, method)
 
 
 @pytest.mark.parametrize("ending", ["received", "killed"])
@@ -143,7 +152,7 @@ def test_what_a_worker_leaves_is_kept_no_longer_than_needed(tmp_path, ending):
         finally:
             process.kill()
     """
-    run(tmp_path, source, ending)
+    run_as_main(tmp_path, source, ending)
 
 
 @pytest.mark.parametrize(("method", "kind"), [("fork", "fresh"), ("spawn", "persistent")])
@@ -180,7 +189,7 @@ def test_batches_from_dataloader_workers_are_not_copied(tmp_path, method, kind):
             (collated,) = DataLoader(Samples(), 3, num_workers=1, multiprocessing_context="fork")
             assert collated.tolist() == [[0, 0], [1, 1], [2, 2]] and collated.is_shared()
     """
-    run(tmp_path, source, method, kind)
+    run_as_main(tmp_path, source, method, kind)
 
 
 def test_a_killed_sender_leaves_nothing_behind(tmp_path):
@@ -214,4 +223,4 @@ def test_a_killed_sender_leaves_nothing_behind(tmp_path):
         except ConnectionError as error:
             print(error)
     """
-    assert "its sender was killed" in run(tmp_path, source, tmp_path).stdout
+    assert "its sender was killed" in run_as_main(tmp_path, source, tmp_path).stdout

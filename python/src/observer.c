@@ -26,7 +26,7 @@ static PyObject *count_arrays(PyObject *module, PyObject *unused) {
   return PyLong_FromUnsignedLongLong(arrays_made);
 }
 
-PyMethodDef scope_functions[] = {
+PyMethodDef observer_functions[] = {
     {"_set_observer", set_observer, METH_O, NULL},
     {"_arrays_made", count_arrays, METH_NOARGS, NULL},
     {0},
