@@ -94,6 +94,9 @@ const prefixSize = 8
 var otherFormats = map[string]string{
 	"PK\x03\x04": "a zip archive, such as .npz or the output of torch.save",
 	"\x80":       "a pickle",
+	"\x1f\x8b":   "a gzip file",
+	"{":          "JSON, such as the index of a model in several files",
+	"<":          "a web page",
 	"GGUF":       "a GGUF file",
 	"\x89HDF":    "an HDF5 file",
 	"version ":   "a Git LFS pointer",

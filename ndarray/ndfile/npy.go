@@ -1,6 +1,7 @@
 package ndfile
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -76,6 +77,9 @@ func (s *source) decodeNPY(major, minor byte) (*File, error) {
 	text, err := s.readHeader(int64(length), "the header")
 	if err != nil {
 		return nil, err
+	}
+	if bytes.HasSuffix(text, []byte("\r")) { // The data would be read from the wrong place.
+		return nil, badFile("the .npy header ends in a carriage return: the file's line ends were converted, as if it were text")
 	}
 	e, fortran, err := parseNPYHeader(string(text))
 	if err != nil {

@@ -45,6 +45,8 @@ def _storable(tensor: Any) -> Any:
     if torch and isinstance(tensor, torch.Tensor):
         return tensor.detach().resolve_conj().resolve_neg()
     if numpy and isinstance(tensor, numpy.ndarray):
+        if "numpy.ma" in sys.modules and numpy.ma.is_masked(tensor):
+            raise TypeError("its mask would be lost: save .filled() and .mask")
         is_field = any(stride % (tensor.itemsize or 1) for stride in tensor.strides)
         if is_field or not tensor.dtype.isnative:
             return tensor.astype(tensor.dtype.newbyteorder("="))

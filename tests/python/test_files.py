@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import gzip
 import io
 import json
 import os
@@ -270,6 +271,9 @@ def test_every_truncation_is_an_error(path):
     [
         (lambda file: np.save(file, np.array([{}])), "object dtype"),
         (lambda file: np.save(file, np.zeros(1, "i4,f4")), "structured dtype"),
+        (lambda file: file.write(gzip.compress(b"\x93NUMPY", mtime=1)), "gzip"),
+        (lambda file: file.write(b'{"weight_map": {}}'), "JSON, such as the index"),
+        (lambda file: file.write(b"<!DOCTYPE html>"), "web page"),
         (lambda file: np.savez(file, a=1), "zip archive"),
         (lambda file: torch.save(torch.ones(1), file), "zip archive"),
     ],
@@ -278,6 +282,13 @@ def test_unsupported_files_are_named(path, write, cause):
     with path.open("wb") as file:
         write(file)
     with pytest.raises(ValueError, match=cause):
+        ndbridge.load(path)
+
+
+def test_a_file_with_converted_line_ends_is_refused(path):
+    ndbridge.save(path, np.arange(3.0))
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    with pytest.raises(ValueError, match="line ends"):
         ndbridge.load(path)
 
 
@@ -307,6 +318,7 @@ def test_paths_and_their_errors_are_pythons_own(path):
         (torch.ones(1, dtype=torch.bfloat16), None, TypeError, "no bfloat16"),
         ({"a": np.ones(1, complex)}, None, TypeError, "no complex128"),
         ({"a": np.ones(1), "b": "text"}, None, TypeError, "'b'"),
+        (np.ma.array([1, 2], mask=[0, 1]), None, TypeError, "mask"),
         ({1: np.ones(1)}, None, TypeError, "str"),
         ({}, {"epoch": 3}, TypeError, "str"),
         ({}, ["epoch"], TypeError, "dict of str"),
