@@ -152,8 +152,8 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "cuda.Stream.order(o[A])()",
-			Name:       "Stream.order",
+			Key:        "cuda.Stream.use(o[A])()",
+			Name:       "Stream.use",
 			Symbols:    0,
 			ResultSize: 0,
 			Params: []call.Param{
@@ -172,7 +172,7 @@ func init() {
 					return
 				}
 				out := c.Results()
-				err := a1.Order(a2)
+				err := a1.Use(a2)
 				out.Begin(err)
 			},
 		},

@@ -1,7 +1,9 @@
 """Runs a Go function's own kernel on a torch tensor. It needs a GPU.
 
-go tool ndbridge build -o dist ./examples/cuda/affine
-pip install dist/affine-*.whl
+From the root of the repository:
+
+go run ./cmd/ndbridge build -o dist ./examples/cuda/affine
+pip install . dist/affine-*.whl
 python examples/cuda/demo.py
 """
 

@@ -43,9 +43,11 @@ class Stream(_calls.Object):
     def copy(self, dst: _calls.Tensor, src: _calls.Tensor) -> None:
         """Copy queues a copy."""
 
-    @_go.method("cuda.Stream.order(o[A])()", lambda: [Stream])
-    def order(self, arrays: _typing.Iterable[_calls.Tensor]) -> None:
-        """Order puts the stream after the arrays' work, and their later work after the stream."""
+    @_go.method("cuda.Stream.use(o[A])()", lambda: [Stream])
+    def use(self, arrays: _typing.Iterable[_calls.Tensor]) -> None:
+        """Use puts the stream after the arrays' work, and their later work after the stream.
+        Python calls it at both ends of a block.
+        """
 
     @_go.method("cuda.Stream.record(o)(o)", lambda: [Stream, Event])
     def record(self) -> Event:

@@ -93,11 +93,11 @@ class Stream:
         """
         with ExitStack() as views:
             held = [views.enter_context(a[...]) if type(a) is _core.Array else a for a in arrays]
-            self._stream.order(held)
+            self._stream.use(held)
             try:
                 yield
             finally:
-                self._stream.order(held)
+                self._stream.use(held)
 
     def record(self) -> Event:
         """Return an event after the work so far."""

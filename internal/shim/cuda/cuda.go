@@ -70,8 +70,9 @@ func (s *Stream) Handle() uint64 { return uint64(s.stream.Handle()) }
 // Copy queues a copy.
 func (s *Stream) Copy(dst, src *ndarray.Array) error { return s.stream.Copy(dst, src) }
 
-// Order puts the stream after the arrays' work, and their later work after the stream.
-func (s *Stream) Order(arrays []*ndarray.Array) error { return s.stream.Use(nil, arrays...) }
+// Use puts the stream after the arrays' work, and their later work after the stream.
+// Python calls it at both ends of a block.
+func (s *Stream) Use(arrays []*ndarray.Array) error { return s.stream.Use(nil, arrays...) }
 
 // Record returns an event after the work so far.
 func (s *Stream) Record() (*Event, error) {
