@@ -123,9 +123,7 @@ def main(folder, *pytest_arguments):
     for stale in "ndbridge", "reports":
         shutil.rmtree(folder / stale, ignore_errors=True)
     library = folder / "libndbridge.so"
-    script = f"-extldflags '-Wl,--version-script={ROOT}/cbridge/libndbridge/exports.map'"
-    build = ["go", "build", "-asan", "-buildmode=c-shared", "-ldflags", script]
-    run(*build, "-o", library, "./cbridge/libndbridge")
+    run("cbridge/libndbridge/build.sh", library, "-asan", "-trimpath=false")
 
     link = ["-pthread", f"-L{folder}", "-lndbridge", f"-Wl,-rpath,{folder}"]
     for source in "tests/c/api.c", "tests/c/raii.cpp", "examples/c/main.c", "examples/cpp/main.cpp":

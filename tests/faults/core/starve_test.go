@@ -107,6 +107,7 @@ func newOperands(t *testing.T, s *ndarray.Scope) operands {
 	return operands{host, must(host.Transpose()), device, must(device.Transpose())}
 }
 
+// closing closes what a call made, or returns its error.
 func closing[T io.Closer](made T, err error) error {
 	if err != nil {
 		return err
@@ -114,14 +115,14 @@ func closing[T io.Closer](made T, err error) error {
 	return made.Close()
 }
 
-func second[T any](_ T, err error) error { return err }
+func errorOf[T any](_ T, err error) error { return err }
 
-func reread(write func(io.Writer) error) error {
-	var file bytes.Buffer
-	if err := write(&file); err != nil {
+func reread(file *ndfile.File) error {
+	var stream bytes.Buffer
+	if err := ndfile.Write(&stream, file); err != nil {
 		return err
 	}
-	return closing(ndfile.Read(&file))
+	return closing(ndfile.Read(&stream))
 }
 
 var allocating = map[string]func(o operands) error{
@@ -138,21 +139,18 @@ var allocating = map[string]func(o operands) error{
 	"random on a device":  func(o operands) error { return o.deviceT.FillRandom(1) },
 	"bytes to a device":   func(o operands) error { return o.deviceT.CopyFromBytes(make([]byte, 64)) },
 	"bytes from a device": func(o operands) error { return o.deviceT.CopyToBytes(make([]byte, 64)) },
-	"compare on a device": func(o operands) error { return second(ndarray.Equal(o.device, o.deviceT)) },
-	"hash on a device":    func(o operands) error { return second(o.deviceT.Hash()) },
+	"compare on a device": func(o operands) error { return errorOf(ndarray.Equal(o.device, o.deviceT)) },
+	"hash on a device":    func(o operands) error { return errorOf(o.deviceT.Hash()) },
 	"storage":             func(operands) error { return closing(memory.NewStorage(64, far)) },
-	"npy through a stream": func(o operands) error {
-		return reread(func(w io.Writer) error { return ndfile.WriteNPY(w, o.deviceT) })
-	},
-	"safetensors, likewise": saveAndRead,
-	"mirror":                mirrorTwice,
-	"pool":                  throughPool,
-	"prefetch":              prefetchCopies,
+	"npy":                 func(o operands) error { return reread(&ndfile.File{Array: o.deviceT}) },
+	"safetensors":         rereadSafetensors,
+	"mirror":              mirrorTwice,
+	"pool":                throughPool,
+	"prefetch":            prefetchCopies,
 }
 
-func saveAndRead(o operands) error {
-	tensors := map[string]*ndarray.Array{"a": o.hostT, "b": o.deviceT}
-	return reread(func(w io.Writer) error { return ndfile.WriteSafetensors(w, tensors, nil) })
+func rereadSafetensors(o operands) error {
+	return reread(&ndfile.File{Tensors: map[string]*ndarray.Array{"a": o.hostT, "b": o.deviceT}})
 }
 
 func mirrorTwice(o operands) error {
@@ -183,7 +181,8 @@ func prefetchCopies(o operands) error {
 
 func TestEachAllocationFailsInTurn(t *testing.T) {
 	require.NoError(t, register())
-	defer ndarray.SetAllocator(cpu, ndarray.SetAllocator(cpu, rationed))
+	require.NoError(t, memory.SetAllocator(cpu, rationed))
+	defer func() { require.NoError(t, memory.SetAllocator(cpu, nil)) }()
 	for name, operation := range allocating {
 		t.Run(name, func(t *testing.T) {
 			turn := 1
