@@ -59,7 +59,7 @@ func derive(b *C.ndb_array, out **C.ndb_array, build func(*ndarray.Array) (*ndar
 			return err
 		}
 		defer derived.Close()
-		result, err := blocks.ToBlock(derived, nil)
+		result, err := blocks.ToBlock(derived)
 		*out = (*C.ndb_array)(unsafe.Pointer(result))
 		return err
 	})

@@ -39,6 +39,16 @@ ndb_status ndb_array_slice(ndb_array *array, int32_t axis, int64_t start, int64_
   return ndbGoSlice(array, axis, start, stop, step, out);
 }
 
+ndb_status ndb_array_as_read_only(ndb_array *array, ndb_array **out) {
+  BEGIN_DERIVED(array, out);
+  return ndbGoAsReadOnly(array, out);
+}
+
+ndb_status ndb_array_clone(ndb_array *array, ndb_array **out) {
+  BEGIN_DERIVED(array, out);
+  return ndbGoClone(array, out);
+}
+
 ndb_status ndb_array_astype(ndb_array *array, ndb_dtype dtype, ndb_array **out) {
   BEGIN_DERIVED(array, out);
   return ndbGoAsType(array, dtype, out);
@@ -83,6 +93,11 @@ ndb_status ndb_array_copy_to_bytes(ndb_array *array, void *data, size_t size) {
   BEGIN(array);
   NDB_TRY(check_bytes(array, data, size));
   return ndbGoCopyToBytes(array, data, size);
+}
+
+ndb_status ndb_array_string(ndb_array *array, char **out) {
+  BEGIN_DERIVED(array, out);
+  return ndbGoString(array, out);
 }
 
 ndb_status ndb_array_format(ndb_array *array, char *text, size_t capacity) {

@@ -1,6 +1,13 @@
 package cbridge
 
-// #include "entry.h"
+/*
+#include <string.h>
+
+#include "entry.h"
+
+// C.CString ends the process when it fails.
+static inline char *try_dup(_GoString_ text) { return strndup(_GoStringPtr(text), _GoStringLen(text)); }
+*/
 import "C"
 
 import (
@@ -40,6 +47,16 @@ func ndbGoTranspose(b *C.ndb_array, axes *C.int64_t, count C.int32_t, out **C.nd
 //export ndbGoSlice
 func ndbGoSlice(b *C.ndb_array, axis int, start, stop, step int64, out **C.ndb_array) uint32 {
 	return derive(b, out, func(a *ndarray.Array) (*ndarray.Array, error) { return a.Slice(axis, start, stop, step) })
+}
+
+//export ndbGoAsReadOnly
+func ndbGoAsReadOnly(b *C.ndb_array, out **C.ndb_array) uint32 {
+	return derive(b, out, (*ndarray.Array).AsReadOnly)
+}
+
+//export ndbGoClone
+func ndbGoClone(b *C.ndb_array, out **C.ndb_array) uint32 {
+	return derive(b, out, (*ndarray.Array).Clone)
 }
 
 //export ndbGoAsType
@@ -103,6 +120,16 @@ func ndbGoCopyFromBytes(b *C.ndb_array, data *byte, size int) uint32 {
 //export ndbGoCopyToBytes
 func ndbGoCopyToBytes(b *C.ndb_array, data *byte, size int) uint32 {
 	return with(b, func(a *ndarray.Array) error { return a.CopyToBytes(unsafe.Slice(data, size)) })
+}
+
+//export ndbGoString
+func ndbGoString(b *C.ndb_array, out **C.char) uint32 {
+	return with(b, func(a *ndarray.Array) error {
+		if *out = C.try_dup(a.String()); *out == nil {
+			return fmt.Errorf("string: %w", ndarray.ErrOutOfMemory)
+		}
+		return nil
+	})
 }
 
 //export ndbGoFormat

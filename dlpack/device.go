@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/ndbridge/ndbridge/internal/sentinel"
 )
 
 // DeviceType is a kind of device.
@@ -20,13 +22,13 @@ const (
 	DeviceVPI         DeviceType = 9
 	DeviceROCm        DeviceType = 10
 	DeviceROCmHost    DeviceType = 11
-	DeviceExt         DeviceType = 12
+	DeviceExtDev      DeviceType = 12
 	DeviceCUDAManaged DeviceType = 13
 	DeviceOneAPI      DeviceType = 14
 	DeviceWebGPU      DeviceType = 15
 	DeviceHexagon     DeviceType = 16
 	DeviceMAIA        DeviceType = 17
-	DeviceTrainium    DeviceType = 18
+	DeviceTrn         DeviceType = 18
 )
 
 // DevicePrivate is the first of the types that mean something only to the Go
@@ -36,9 +38,9 @@ const DevicePrivate DeviceType = 1 << 16
 var deviceNames = map[DeviceType]string{
 	DeviceCPU: "cpu", DeviceCUDA: "cuda", DeviceCUDAHost: "cuda_host", DeviceOpenCL: "opencl",
 	DeviceVulkan: "vulkan", DeviceMetal: "metal", DeviceVPI: "vpi", DeviceROCm: "rocm",
-	DeviceROCmHost: "rocm_host", DeviceExt: "ext_dev", DeviceCUDAManaged: "cuda_managed",
+	DeviceROCmHost: "rocm_host", DeviceExtDev: "ext_dev", DeviceCUDAManaged: "cuda_managed",
 	DeviceOneAPI: "oneapi", DeviceWebGPU: "webgpu", DeviceHexagon: "hexagon", DeviceMAIA: "maia",
-	DeviceTrainium: "trn",
+	DeviceTrn: "trn",
 }
 
 // String returns a name such as "cuda", or "device42" for an unknown type.
@@ -79,7 +81,8 @@ func (d Device) String() string {
 	return fmt.Sprintf("%v:%d", d.Type, d.ID)
 }
 
-// ParseDevice reads a name such as "cpu", "cuda" or "cuda:1".
+// ParseDevice reads a name such as "cpu", "cuda" or "cuda:1". Its error wraps
+// ndarray.ErrDevice.
 func ParseDevice(name string) (Device, error) {
 	typeName, ordinal, hasOrdinal := strings.Cut(name, ":")
 	id, err := strconv.ParseUint(ordinal, 10, 31)
@@ -88,5 +91,5 @@ func ParseDevice(name string) (Device, error) {
 			return Device{Type: t, ID: int32(id)}, nil
 		}
 	}
-	return Device{}, fmt.Errorf("dlpack: unknown device %q: want a name such as cpu or cuda:0", name)
+	return Device{}, fmt.Errorf("dlpack: parse: %w: want a name such as cpu or cuda:0, got %q", sentinel.ErrDevice, name)
 }

@@ -1,12 +1,14 @@
 package dlpack_test
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
 	"github.com/ndbridge/ndbridge/dlpack"
+	"github.com/ndbridge/ndbridge/ndarray"
 )
 
 func TestEveryValidDTypeNameParsesBack(t *testing.T) {
@@ -36,7 +38,8 @@ func TestDTypeNames(t *testing.T) {
 	}
 	for _, name := range []string{"", "float", "float8", "int24", "int032", "float32x1", "float32x", "bool8"} {
 		_, err := dlpack.ParseDType(name)
-		require.ErrorContains(t, err, "unknown dtype", name)
+		require.ErrorIs(t, err, ndarray.ErrDType, name)
+		require.ErrorContains(t, err, strconv.Quote(name))
 	}
 }
 
@@ -48,7 +51,8 @@ func TestDeviceNames(t *testing.T) {
 	}
 	for _, name := range []string{"", "gpu", "cuda:", "cuda:-1", "cuda:4294967296"} {
 		_, err := dlpack.ParseDevice(name)
-		require.ErrorContains(t, err, "unknown device", name)
+		require.ErrorIs(t, err, ndarray.ErrDevice, name)
+		require.ErrorContains(t, err, strconv.Quote(name))
 	}
 	require.Equal(t, "device42:1", dlpack.Device{Type: 42, ID: 1}.String())
 }

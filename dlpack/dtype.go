@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/ndbridge/ndbridge/internal/sentinel"
 )
 
 // TypeCode is the family of an element type.
@@ -153,7 +155,8 @@ func (d DType) String() string {
 	return name
 }
 
-// ParseDType is the inverse of [DType.String] for valid types.
+// ParseDType is the inverse of [DType.String] for valid types. Its error wraps
+// ndarray.ErrDType.
 func ParseDType(name string) (DType, error) {
 	for code, family := range families {
 		rest, ok := strings.CutPrefix(name, family.name)
@@ -169,5 +172,5 @@ func ParseDType(name string) (DType, error) {
 			return d, nil
 		}
 	}
-	return 0, fmt.Errorf("dlpack: unknown dtype %q: want a name such as float32, uint8 or bfloat16", name)
+	return 0, fmt.Errorf("dlpack: parse: %w: want a name such as float32, uint8 or bfloat16, got %q", sentinel.ErrDType, name)
 }

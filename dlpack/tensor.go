@@ -8,7 +8,7 @@ const MaxDims = 64
 // Tensor describes elements in memory. It owns nothing.
 //
 // The first element lies ByteOffset bytes after Data on a host device, and
-// after Handle on any other.
+// after Handle on any other. Later versions may add fields, so name them in literals.
 type Tensor struct {
 	Data       unsafe.Pointer // Host memory. Go memory is allowed, and is pinned while exported.
 	Handle     uintptr        // A device address or an opaque handle.

@@ -15,6 +15,10 @@
  * where inherited host arrays stay readable and are never freed. All others
  * enter Go, and return NDB_ERR_FORKED there.
  *
+ * Growth. Later versions may add functions, statuses, flags, dtype codes and
+ * device types. A struct that may grow says so, and is passed with its size;
+ * every other struct is final.
+ *
  * This header can be included before or after any version of dlpack.h.
  */
 #ifndef NDBRIDGE_H
@@ -158,7 +162,7 @@ typedef struct ndb_ndalloc {
 ndb_status ndb_array_from_ndalloc(const ndb_ndalloc *alloc, const int64_t *shape, int32_t ndim,
                                   ndb_dtype dtype, ndb_device device, ndb_array **out);
 
-/* Add and drop one reference. Both ignore NULL. [fork-safe] */
+/* Add and drop one reference, each to be dropped exactly once. Both ignore NULL. [fork-safe] */
 void ndb_array_retain(ndb_array *array);
 void ndb_array_release(ndb_array *array);
 
@@ -167,12 +171,14 @@ void ndb_array_release(ndb_array *array);
 /* Describes the array. Shape and strides are never NULL, belong to the array and
  * must not be changed. On the CPU and CUDA, byte_offset is 0. [fork-safe] */
 ndb_status ndb_array_tensor(const ndb_array *array, ndb_tensor *out);
-/* NDB_FLAG_READ_ONLY and NDB_FLAG_SUB_BYTE_PADDED. [fork-safe] */
+/* NDB_FLAG_READ_ONLY and NDB_FLAG_SUB_BYTE_PADDED, if they hold. [fork-safe] */
 ndb_status ndb_array_flags(const ndb_array *array, uint64_t *out);
 /* The size of the elements when stored without gaps. [fork-safe] */
 ndb_status ndb_array_num_bytes(const ndb_array *array, int64_t *out);
 /* 1 if the elements are row-major with no gaps, else 0. [fork-safe] */
 ndb_status ndb_array_is_contiguous(const ndb_array *array, int *out);
+/* The dtype, shape, device and some elements, for people to read. Free *out with free(). */
+ndb_status ndb_array_string(ndb_array *array, char **out);
 /* Writes the dtype, shape, device and some elements as text. The text is cut to
  * fit `capacity` bytes, and always terminated. */
 ndb_status ndb_array_format(ndb_array *array, char *text, size_t capacity);
@@ -190,12 +196,16 @@ ndb_status ndb_array_transpose(ndb_array *array, const int64_t *axes, int32_t co
 /* The indices start, start + step, ... before stop. Bounds are checked, not clamped. */
 ndb_status ndb_array_slice(ndb_array *array, int32_t axis, int64_t start, int64_t stop,
                            int64_t step, ndb_array **out);
+/* The same layout, with NDB_FLAG_READ_ONLY. */
+ndb_status ndb_array_as_read_only(ndb_array *array, ndb_array **out);
 
 /* ---- Copying ---- */
 
 /* Copies between arrays of one shape and any strides, dtypes and devices. They
  * may overlap. */
 ndb_status ndb_copy(ndb_array *dst, ndb_array *src);
+/* A row-major copy, on the same device. */
+ndb_status ndb_array_clone(ndb_array *array, ndb_array **out);
 /* A row-major copy, converted to dtype. */
 ndb_status ndb_array_astype(ndb_array *array, ndb_dtype dtype, ndb_array **out);
 /* A view if the array is contiguous, otherwise a row-major copy. */

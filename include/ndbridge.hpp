@@ -4,6 +4,7 @@
 
 #include <complex>
 #include <cstdint>
+#include <cstdlib>
 #include <exception>
 #include <memory>
 #include <stdexcept>
@@ -53,7 +54,8 @@ constexpr ndb_dtype dtype_of() {
 }
 
 // One reference to an ndb_array. Copying an Array shares its memory. The methods
-// match the C functions of the same names, and throw Error on an empty Array.
+// match the C functions of the same names, and throw Error on a null Array: one
+// that is default-constructed or moved from. get and release are unique_ptr's.
 class Array {
  public:
   Array() noexcept = default;
@@ -74,8 +76,8 @@ class Array {
     return make(ndb_array_zeros, shape.data(), count(shape), dtype, device);
   }
 
-  // Keeps alloc until the memory is freed. It needs AllocData(ndb_tensor *), which
-  // may throw, and FreeData(ndb_tensor *), which must not.
+  // Keeps alloc until the memory is freed. It needs alloc_data(ndb_tensor *), which
+  // may throw, and free_data(ndb_tensor *), which must not.
   template <class NDAlloc>
   static Array from_ndalloc(NDAlloc alloc, const Shape &shape, ndb_dtype dtype,
                             ndb_device device = cpu);
@@ -97,7 +99,7 @@ class Array {
 
   // Borrows the C array.
   ndb_array *get() const noexcept { return array_; }
-  // Gives the reference to the caller, and leaves this Array empty.
+  // Gives the reference to the caller, and leaves this Array null.
   [[nodiscard]] ndb_array *release() noexcept { return std::exchange(array_, nullptr); }
   explicit operator bool() const noexcept { return array_ != nullptr; }
 
@@ -109,10 +111,10 @@ class Array {
   int64_t num_bytes() const { return read<int64_t>(ndb_array_num_bytes); }
   bool is_contiguous() const { return read<int>(ndb_array_is_contiguous); }
   bool is_read_only() const { return read<uint64_t>(ndb_array_flags) & NDB_FLAG_READ_ONLY; }
-  std::string format() const {
-    std::string text(16384, '\0');
-    check(ndb_array_format(array_, text.data(), text.size()));
-    return text.c_str();
+  std::string string() const {
+    auto dispose = [](char *text) { std::free(text); };
+    std::unique_ptr<char, decltype(dispose)> text(read<char *>(ndb_array_string), dispose);
+    return text.get();
   }
 
   // The elements of a contiguous CPU array of T. A read-only array needs a const T.
@@ -141,6 +143,9 @@ class Array {
   Array slice(int32_t axis, int64_t start, int64_t stop, int64_t step = 1) const {
     return make(ndb_array_slice, array_, axis, start, stop, step);
   }
+  Array as_read_only() const { return make(ndb_array_as_read_only, array_); }
+
+  Array clone() const { return make(ndb_array_clone, array_); }
   Array astype(ndb_dtype dtype) const { return make(ndb_array_astype, array_, dtype); }
   Array contiguous() const { return make(ndb_array_contiguous, array_); }
   Array to(ndb_device device) const { return make(ndb_array_to, array_, device); }
@@ -177,7 +182,7 @@ class Array {
   }
 
   [[noreturn]] void refuse(ndb_status status, const char *want) const {
-    throw Error(status, std::string("data: want ") + want + ", got " + format());
+    throw Error(status, std::string("data: want ") + want + ", got " + string());
   }
 
   ndb_array *array_ = nullptr;
@@ -195,7 +200,7 @@ Array Array::from_ndalloc(NDAlloc alloc, const Shape &shape, ndb_dtype dtype, nd
   ndb_ndalloc callbacks{[](void *context, ndb_tensor *tensor) noexcept {
                           auto *s = static_cast<State *>(context);
                           try {
-                            s->alloc.AllocData(tensor);
+                            s->alloc.alloc_data(tensor);
                             return NDB_OK;
                           } catch (...) {
                             s->thrown = std::current_exception();
@@ -204,7 +209,7 @@ Array Array::from_ndalloc(NDAlloc alloc, const Shape &shape, ndb_dtype dtype, nd
                         },
                         [](void *context, ndb_tensor *tensor) noexcept {
                           auto last = std::move(static_cast<State *>(context)->self);
-                          last->alloc.FreeData(tensor);
+                          last->alloc.free_data(tensor);
                         },
                         state.get()};
   Array made;

@@ -14,6 +14,8 @@ const inlineDims = 4
 
 // Array is a layout over a buffer, and one reference to that buffer. The layout
 // never changes, and stays readable after Close. An Array must not be copied.
+//
+// A nil or zero Array counts as closed. Only reading the layout of nil panics.
 type Array struct {
 	buf      *buffer
 	dims     []int64 // The shape, then the strides.
@@ -156,7 +158,7 @@ func (a *Array) NumBytes() int64 {
 
 // BufferID identifies a's buffer. Views share it, and it is never reused.
 func (a *Array) BufferID() uint64 {
-	if a.buf == nil {
+	if a == nil || a.buf == nil {
 		return 0
 	}
 	return a.buf.id
@@ -165,7 +167,7 @@ func (a *Array) BufferID() uint64 {
 // UseCount returns the number of references to a's buffer: arrays, exports and
 // running operations.
 func (a *Array) UseCount() int {
-	if a.buf == nil {
+	if a == nil || a.buf == nil {
 		return 0
 	}
 	return int(a.buf.refs.Load())

@@ -42,7 +42,9 @@ type watcher struct {
 
 var lastBufferID atomic.Uint64
 
-// FromNDAlloc returns an array over memory from alloc.
+// FromNDAlloc returns an array over memory from alloc, which is kept until its
+// FreeData has run. An error from AllocData comes back wrapped. If AllocData
+// changes what it may not, the memory is freed and the array refused.
 func FromNDAlloc(alloc NDAlloc, shape []int64, dtype dlpack.DType, dev dlpack.Device) (*Array, error) {
 	return made(allocate(alloc, shape, dtype, dev))
 }

@@ -6,11 +6,10 @@ import (
 )
 
 func init() {
-	private.Provide(private.Buffers[*Array, NDAlloc]{
-		Bytes:     (*Array).bufferBytes,
-		Rebase:    (*Array).rebase,
-		OnFree:    func(a *Array, freed func()) { a.buf.onFree(freed) },
-		Allocator: allocators.get,
+	private.Provide(private.Buffers[*Array]{
+		Bytes:  (*Array).bufferBytes,
+		Rebase: (*Array).rebase,
+		OnFree: func(a *Array, freed func()) { a.buf.onFree(freed) },
 	})
 }
 

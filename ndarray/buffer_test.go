@@ -84,7 +84,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	}
 	_, err := ndarray.FromNDAlloc(nil, nil, dlpack.Int8, dlpack.CPU())
 	require.ErrorContains(t, err, "nil")
-	_, err = ndarray.FromNDAlloc(ndarray.DeviceAlloc{Scope: "texture"}, nil, dlpack.Int8, dlpack.CPU())
+	_, err = ndarray.FromNDAlloc(ndarray.DeviceAlloc{MemoryScope: "texture"}, nil, dlpack.Int8, dlpack.CPU())
 	require.ErrorContains(t, err, `"texture"`)
 }
 

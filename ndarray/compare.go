@@ -25,7 +25,7 @@ func Equal(a, b *Array) (equal bool, err error) {
 }
 
 // Hash digests a's dtype, shape and element bits. Arrays that are [Equal] have
-// the same hash, in every process.
+// the same hash, in every process that runs one version of this package.
 func (a *Array) Hash() (hash uint64, err error) {
 	err = a.withContent(func(content []byte) error {
 		digest := sha256.New()

@@ -41,9 +41,9 @@ func (cpuDevice) Attribute(dev dlpack.Device, attr Attribute) (int64, error) {
 	return 0, fmt.Errorf("ndarray: attribute %d of %v: %w", attr, dev, errors.ErrUnsupported)
 }
 
-func (cpuDevice) Alloc(t *dlpack.Tensor, scope string) error {
-	if scope != "" && scope != "global" {
-		return errorf(ErrDevice, "cpu has no memory scope %q", scope)
+func (cpuDevice) Alloc(t *dlpack.Tensor, memoryScope string) error {
+	if memoryScope != "" && memoryScope != "global" {
+		return errorf(ErrDevice, "cpu has no memory scope %q", memoryScope)
 	}
 	size := t.NumBytes()
 	if size >= minMapped {

@@ -29,7 +29,7 @@ type DeviceAPI interface {
 	Attribute(dev dlpack.Device, attr Attribute) (int64, error)
 	// Alloc is [NDAlloc].AllocData in a memory scope: a kind of memory that the
 	// device defines, such as a texture. "" and "global" are the ordinary kind.
-	Alloc(t *dlpack.Tensor, scope string) error
+	Alloc(t *dlpack.Tensor, memoryScope string) error
 	// Free is [NDAlloc].FreeData.
 	Free(t *dlpack.Tensor)
 	// Copy queues a copy between contiguous tensors of one size in bytes, which
@@ -122,19 +122,20 @@ func deviceAPI(typ dlpack.DeviceType) (DeviceAPI, error) {
 // DeviceAlloc is the [NDAlloc] that asks a device's [DeviceAPI] for memory.
 // The zero value gives ordinary memory.
 type DeviceAlloc struct {
-	Scope string // The memory scope: see [DeviceAPI].Alloc.
+	MemoryScope string // See [DeviceAPI].Alloc.
+	Scope       string // The former name of MemoryScope.
 }
 
 // AllocData allocates on t's device.
 func (d DeviceAlloc) AllocData(t *dlpack.Tensor) error {
 	if t.Device.Type == dlpack.DeviceCPU { // The look-up would show in a small allocation.
-		return cpuDevice{}.Alloc(t, d.Scope)
+		return cpuDevice{}.Alloc(t, d.MemoryScope)
 	}
 	api, err := deviceAPI(t.Device.Type)
 	if err != nil {
 		return err
 	}
-	return api.Alloc(t, d.Scope)
+	return api.Alloc(t, d.MemoryScope+d.Scope)
 }
 
 // FreeData frees on t's device.
@@ -160,7 +161,8 @@ func SetAllocator(dev dlpack.Device, alloc NDAlloc) NDAlloc {
 	return plainAlloc
 }
 
-// Empty returns a row-major array with arbitrary contents.
+// Empty returns a row-major array with arbitrary contents. Its memory is from
+// [DeviceAlloc], unless package memory has given dev another allocator.
 func Empty(shape []int64, dtype dlpack.DType, dev dlpack.Device) (*Array, error) {
 	return made(empty(shape, dtype, dev))
 }
@@ -178,7 +180,7 @@ func empty(shape []int64, dtype dlpack.DType, dev dlpack.Device) (*Array, error)
 	return a, err
 }
 
-// Zeros returns a row-major array in which every bit is zero.
+// Zeros returns a row-major array in which every bit is zero, allocated as by [Empty].
 func Zeros(shape []int64, dtype dlpack.DType, dev dlpack.Device) (*Array, error) {
 	a, err := empty(shape, dtype, dev)
 	if err == nil {

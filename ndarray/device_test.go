@@ -99,7 +99,7 @@ func TestDeviceErrorsLeaveNothingAllocated(t *testing.T) {
 
 func TestRegistryAndMemoryScopes(t *testing.T) {
 	device := registerHandle()
-	a := keeper(t)(ndarray.FromNDAlloc(ndarray.DeviceAlloc{Scope: "texture"}, []int64{2}, dlpack.Int8, handleDev))
+	a := keeper(t)(ndarray.FromNDAlloc(ndarray.DeviceAlloc{MemoryScope: "texture"}, []int64{2}, dlpack.Int8, handleDev))
 	require.Equal(t, "texture", device.scope)
 	_, err := ndarray.Data[int8](a)
 	require.ErrorIs(t, err, ndarray.ErrDevice)

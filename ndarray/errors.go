@@ -3,15 +3,23 @@ package ndarray
 import (
 	"errors"
 	"fmt"
+
+	"github.com/ndbridge/ndbridge/internal/sentinel"
 )
 
 // The kinds of failure, for use with [errors.Is].
 var (
-	ErrClosed      = errors.New("array is closed")
-	ErrShape       = errors.New("bad shape")
-	ErrDType       = errors.New("bad dtype")
-	ErrDevice      = errors.New("bad device")
-	ErrReadOnly    = errors.New("array is read-only")
+	// ErrClosed marks an array that is closed, nil or zero.
+	ErrClosed = errors.New("array is closed")
+	// ErrShape marks a shape, strides, index or alignment that does not fit.
+	ErrShape = errors.New("bad shape")
+	// ErrDType marks a dtype that is invalid, unwanted or cannot be converted.
+	ErrDType = sentinel.ErrDType
+	// ErrDevice marks a device that has no driver, or cannot do what was asked.
+	ErrDevice = sentinel.ErrDevice
+	// ErrReadOnly marks a write to an array that refuses them.
+	ErrReadOnly = errors.New("array is read-only")
+	// ErrOutOfMemory marks an allocation that a device or a limit has refused.
 	ErrOutOfMemory = errors.New("out of memory")
 	// ErrMalformed marks a tensor from a producer or an allocator that breaks
 	// the rules of DLPack.

@@ -3,6 +3,7 @@ package ndarray_test
 import (
 	"errors"
 	"fmt"
+	"unsafe"
 
 	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/ndarray"
@@ -44,4 +45,45 @@ func ExampleCopy() {
 	planes, _ := s.Empty([]int64{3, 2}, dlpack.BFloat16, dlpack.CPU())
 	fmt.Println(ndarray.Copy(planes, channelsFirst), planes)
 	// Output: <nil> bfloat16[3,2] on cpu [[1 4] [2 5] [3 6]]
+}
+
+// frame lends a camera's buffer, whose rows are padded to 4 bytes.
+type frame struct{ pixels []byte }
+
+func (f frame) AllocData(t *dlpack.Tensor) error {
+	t.Data, t.Strides = unsafe.Pointer(&f.pixels[0]), []int64{4, 1}
+	return nil
+}
+
+func (frame) FreeData(*dlpack.Tensor) { fmt.Println("back to the camera") }
+
+func ExampleFromNDAlloc() {
+	a, _ := ndarray.FromNDAlloc(frame{[]byte{1, 2, 3, 0, 4, 5, 6, 0}}, []int64{2, 3}, dlpack.Uint8, dlpack.CPU())
+	defer a.Close()
+	fmt.Println(a)
+	// Output:
+	// uint8[2,3] on cpu [[1 2 3] [4 5 6]]
+	// back to the camera
+}
+
+func ExampleArray_Reshape() {
+	a, _ := ndarray.FromSlice([]int8{1, 2, 3, 4, 5, 6})
+	defer a.Close()
+	rows, _ := a.Reshape(-1, 2)
+	defer rows.Close()
+	fmt.Println(rows)
+	// Output: int8[3,2] on cpu [[1 2] [3 4] [5 6]]
+}
+
+func ExampleNewIn() {
+	double := func(x ndarray.In[float32], y ndarray.Out[float32]) {
+		for i, value := range x.Data() {
+			y.Data()[i] = 2 * value
+		}
+	}
+	x, _ := ndarray.NewIn([]float32{1, 2, 3})
+	y, _ := ndarray.NewOut(make([]float32, 3))
+	double(x, y)
+	fmt.Println(y.Data())
+	// Output: [2 4 6]
 }

@@ -11,9 +11,7 @@ import (
 
 // Fill sets every element to value, an [Element] or an int, converted as by
 // [Copy]. An integer that an integer dtype cannot hold is refused.
-func (a *Array) Fill(value any) error { return queue{}.fill(a, value) }
-
-func (q queue) fill(a *Array, value any) error {
+func (a *Array) Fill(value any) error {
 	return a.write("fill", func() error {
 		if n, ok := value.(int); ok {
 			value = int64(n)
@@ -27,7 +25,7 @@ func (q queue) fill(a *Array, value any) error {
 		}
 		boxed := reflect.New(reflect.TypeOf(value))
 		boxed.Elem().Set(reflect.ValueOf(value))
-		return q.broadcast(a, boxed.UnsafePointer(), dtype)
+		return a.broadcast(boxed.UnsafePointer(), dtype)
 	})
 }
 
@@ -50,10 +48,10 @@ func fits(value reflect.Value, dtype dlpack.DType) bool {
 }
 
 // broadcast copies one host element to all of a held array.
-func (q queue) broadcast(a *Array, element unsafe.Pointer, dtype dlpack.DType) error {
+func (a *Array) broadcast(element unsafe.Pointer, dtype dlpack.DType) error {
 	src := scratch(element, a.shape(), dtype)
 	clear(src.strides())
-	return q.copyHeld(a, src)
+	return copyHeld(a, src)
 }
 
 // bytes returns a view of a held, contiguous array as one axis of bytes.
@@ -70,7 +68,7 @@ func (a *Array) zero() error {
 	}
 	bytes := a.bytes()
 	defer bytes.drop()
-	return queue{}.broadcast(bytes, unsafe.Pointer(new(byte)), dlpack.Uint8)
+	return bytes.broadcast(unsafe.Pointer(new(byte)), dlpack.Uint8)
 }
 
 // significandBits is the precision of each float that can hold an even grid

@@ -26,9 +26,6 @@ func init() {
 		Copy: func(dst, src *Array, dev dlpack.Device, stream uintptr) error {
 			return queue{dev, Stream(stream)}.copy(dst, src)
 		},
-		Fill: func(a *Array, value any, dev dlpack.Device, stream uintptr) error {
-			return queue{dev, Stream(stream)}.fill(a, value)
-		},
 		Enqueue: enqueueHolding,
 	})
 }

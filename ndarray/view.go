@@ -43,7 +43,7 @@ func (a *Array) Share() (*Array, error) {
 
 // AsReadOnly is like [Array.Share], but the result refuses writes.
 func (a *Array) AsReadOnly() (*Array, error) {
-	return a.derive("share", func() (*Array, error) {
+	return a.derive("as read-only", func() (*Array, error) {
 		v := a.share()
 		v.readOnly = true
 		return v, nil

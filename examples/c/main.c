@@ -34,9 +34,10 @@ int main(void) {
   ndb_array_release(array); /* The view keeps the memory. */
   check(ndb_array_astype(transposed, int8, &converted));
 
-  char text[128];
-  check(ndb_array_format(converted, text, sizeof text));
+  char *text;
+  check(ndb_array_string(converted, &text));
   puts(text);
+  free(text);
   ndb_array_release(converted);
   ndb_array_release(transposed);
   return 0;

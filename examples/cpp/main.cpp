@@ -10,7 +10,7 @@ int main() try {
   DLManagedTensorVersioned *managed = array.to_dlpack_versioned();
   ndb::Array::from_dlpack(managed).slice(1, 0, 3, 2).fill(-1);
 
-  std::cout << array.format() << '\n';
+  std::cout << array.string() << '\n';
 } catch (const ndb::Error &error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -52,8 +52,6 @@ type Retiree interface {
 type Queues[Array any] struct {
 	// Copy is ndarray.Copy, except that it does not wait for pinned or managed memory.
 	Copy func(dst, src Array, dev dlpack.Device, stream uintptr) error
-	// Fill is Array.Fill.
-	Fill func(a Array, value any, dev dlpack.Device, stream uintptr) error
 	// Enqueue runs work, which queues on the stream, in the order of the arrays' other work.
 	Enqueue func(arrays []Array, dev dlpack.Device, stream uintptr, work func([]dlpack.Tensor) error) error
 }

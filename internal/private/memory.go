@@ -19,7 +19,7 @@ type Leaks struct {
 }
 
 // Buffers reaches the buffer behind an array.
-type Buffers[Array, Alloc any] struct {
+type Buffers[Array any] struct {
 	// Bytes returns all of a's buffer as one axis of bytes, in no scope.
 	Bytes func(a Array) (Array, error)
 	// Rebase returns a's layout over a copy of Bytes(a), in a's scope.
@@ -27,8 +27,6 @@ type Buffers[Array, Alloc any] struct {
 	// OnFree has freed called just before a's buffer is freed. Nobody may close
 	// a meanwhile.
 	OnFree func(a Array, freed func())
-	// Allocator returns what was set for dev, or nil.
-	Allocator func(dev dlpack.Device) Alloc
 }
 
 // Scopes lets a member that is not an array put what it derives in its own scope.

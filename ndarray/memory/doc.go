@@ -16,6 +16,6 @@ import (
 
 var (
 	allocators = private.Get[private.Allocators[ndarray.NDAlloc]]()
-	buffers    = private.Get[private.Buffers[*ndarray.Array, ndarray.NDAlloc]]()
+	buffers    = private.Get[private.Buffers[*ndarray.Array]]()
 	scopes     = private.Get[private.Scopes[*ndarray.Scope]]()
 )

@@ -27,10 +27,12 @@ static ndb_array *counting(void) {
 }
 
 static int shows(ndb_array *array, const char *want) {
-  char text[200];
-  OK(ndb_array_format(array, text, sizeof text));
+  char *text;
+  OK(ndb_array_string(array, &text));
   ndb_array_release(array);
-  return strcmp(text, want) == 0;
+  int same = strcmp(text, want) == 0;
+  free(text);
+  return same;
 }
 
 static void test_views_and_copies(void) {
@@ -52,10 +54,18 @@ static void test_views_and_copies(void) {
   OK(ndb_array_reshape(array, (int64_t[]){-1}, 1, &other));
   ndb_array_release(array);
   REQUIRE(shows(view, "int32[2] on cpu [1 9]"));
-  char cut[6];
-  OK(ndb_array_format(other, cut, sizeof cut));
-  REQUIRE(strcmp(cut, "int32") == 0);
   REQUIRE(shows(other, "int32[6] on cpu [9 1 9 9 4 9]"));
+}
+
+static void test_read_only_views_and_their_clones(void) {
+  ndb_array *array = counting(), *view, *clone;
+  OK(ndb_array_as_read_only(array, &view));
+  REQUIRE(ndb_array_fill(view, &values[1], int32) == NDB_ERR_READ_ONLY);
+  OK(ndb_array_clone(view, &clone));
+  OK(ndb_array_fill(array, &values[1], int32));
+  ndb_array_release(array);
+  REQUIRE(shows(view, "int32[2,3] on cpu (read-only) [[1 1 1] [1 1 1]]"));
+  REQUIRE(shows(clone, "int32[2,3] on cpu [[0 1 2] [3 4 5]]"));
 }
 
 static void test_bad_arguments(void) {
@@ -71,7 +81,9 @@ static void test_bad_arguments(void) {
       ndb_array_flags(array, NULL),
       ndb_array_num_bytes(array, NULL),
       ndb_array_is_contiguous(array, NULL),
-      ndb_array_format(array, NULL, 9),
+      ndb_array_string(array, NULL),
+      ndb_array_as_read_only(NULL, &out),
+      ndb_array_clone(array, NULL),
       ndb_array_view(NULL, shape, 2, int32, 0, &out),
       ndb_array_reshape(array, NULL, 1, &out),
       ndb_array_transpose(array, NULL, 2, &out),
@@ -178,6 +190,8 @@ static void *use_and_delete(void *argument) {
     OK(ndb_array_to_dlpack(view, &managed));
     ndb_array_release(view);
     managed->deleter(managed);
+    OK(ndb_array_empty(shape, 2, int32, cpu, &view));
+    ndb_array_release(view);
   }
   REQUIRE(ndb_array_slice(array, 5, 0, 1, 1, &view) == NDB_ERR_SHAPE);
   ndb_array_release(array);
@@ -220,10 +234,14 @@ static void test_forked_child(void) {
 
 int main(void) {
   REQUIRE(ndb_abi_version() == NDB_ABI_VERSION && strcmp(ndb_version(), NDB_VERSION) == 0);
-  void (*tests[])(void) = {
-      test_views_and_copies,    test_bad_arguments, test_callbacks_free_once,
-      test_import_deletes_once, test_threads,       test_round_trips_do_not_nest,
-      test_forked_child};
+  void (*tests[])(void) = {test_views_and_copies,
+                           test_bad_arguments,
+                           test_callbacks_free_once,
+                           test_import_deletes_once,
+                           test_threads,
+                           test_round_trips_do_not_nest,
+                           test_forked_child,
+                           test_read_only_views_and_their_clones};
   for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) {
     tests[i]();
     REQUIRE(nothing_is_live());

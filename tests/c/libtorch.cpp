@@ -23,7 +23,7 @@ static void test_from_libtorch() {
     auto array = ndb::Array::from_dlpack(at::toDLPackVersioned(tensor.t()));
     REQUIRE(array.tensor().data == tensor.data_ptr());
     array.slice(0, 2, 3).fill(-1);
-    REQUIRE(ndb::Array::from_dlpack(at::toDLPack(tensor)).format() ==
+    REQUIRE(ndb::Array::from_dlpack(at::toDLPack(tensor)).string() ==
             "int64[2,3] on cpu [[0 1 -1] [3 4 -1]]");
   }
   REQUIRE(tensor.use_count() == 1);

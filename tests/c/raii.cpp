@@ -16,11 +16,11 @@ struct VectorAlloc {
   std::shared_ptr<int> frees;
   std::unique_ptr<std::vector<float>> memory;
 
-  void AllocData(ndb_tensor *tensor) {
+  void alloc_data(ndb_tensor *tensor) {
     if (!memory) throw std::length_error("no vector");
     tensor->data = memory->data();
   }
-  void FreeData(ndb_tensor *) { ++*frees; }
+  void free_data(ndb_tensor *) { ++*frees; }
 };
 
 static void test_allocator_objects() {
@@ -56,6 +56,8 @@ static void test_values() {
   REQUIRE(ndb::Array::from_dlpack(shared.to_dlpack()).get() == shared.get());
   REQUIRE(status_of([&] { shared.data<uint16_t>(); }) == NDB_ERR_DTYPE);
   REQUIRE(status_of([&] { shared.transpose().data<int16_t>(); }) == NDB_ERR_SHAPE);
+  REQUIRE(status_of([&] { shared.as_read_only().data<int16_t>(); }) == NDB_ERR_READ_ONLY);
+  REQUIRE(shared.as_read_only().clone().string() == "int16[2,3] on cpu [[7 7 7] [7 7 7]]");
   REQUIRE(status_of([&] { array.shape(); }) == NDB_ERR_ARGUMENT);
 }
 
