@@ -65,7 +65,7 @@ func ndbGoEmptyShared(shape *C.int64_t, ndim C.int32_t, dtype C.ndb_dtype, out *
 		return report(err)
 	}
 	defer a.Close()
-	b, err := blocks.ToBlock(a, nil)
+	b, err := blocks.ToBlock(a)
 	*out = (*C.ndb_array)(unsafe.Pointer(b))
 	return report(err)
 }
