@@ -47,7 +47,7 @@ func TestBadInputIsRefused(t *testing.T) {
 		{second(cuda.NewStream(dlpack.CUDA(-1))), ndarray.ErrDevice, "no cuda:-1"},
 		{second(cuda.ReadDeviceInfo(dlpack.CPU())), ndarray.ErrDevice, "got cpu"},
 		{second(ndarray.Data[int32](a)), ndarray.ErrDevice, "copy it to the cpu"},
-		{second(ndarray.FromNDAlloc(ndarray.DeviceAlloc{Scope: "texture"}, one, dlpack.Int32, gpu)), ndarray.ErrDevice, "texture"},
+		{second(ndarray.FromNDAlloc(ndarray.DeviceAlloc{MemoryScope: "texture"}, one, dlpack.Int32, gpu)), ndarray.ErrDevice, "texture"},
 		{s.Copy(host, host), ndarray.ErrDevice, "got cpu"},
 		{s.Copy(nil, a), ndarray.ErrClosed, "nil"},
 		{s.Use(nil, host), ndarray.ErrDevice, "cannot reach"},
