@@ -1,6 +1,7 @@
 """DLPack's stream contract, as producer and as consumer."""
 
 import ctypes
+import itertools
 from ctypes import POINTER, PYFUNCTYPE, byref, c_char_p, c_int, c_void_p, py_object
 
 import cupy
@@ -84,6 +85,31 @@ def test_a_borrowed_tensor_is_handed_back(library, side, copy):
         copy(tensor, source)
         assert not driver.is_done(library.stream()), "the stream waits, and not the host"
         assert library.read(tensor) == {7}
+
+
+@pytest.mark.skipif(not driver.SIMULATED, reason="needs the simulated driver")
+def test_a_tensor_is_handed_back_by_a_call_that_fails():
+    # This copy takes two steps, so it can fail with its read of the tensor already queued.
+    dst, stream = ndbridge.zeros(2 * driver.LENGTH, "int32", "cuda:1")[::2], ndbridge.cuda.Stream(1)
+    failures = 0
+    for call in itertools.count(1):
+        tensor, before = TORCH.filled(1), driver.count("calls")
+        driver.library.cudasim_fail(ctypes.c_long(call), 719)
+        try:
+            stream.copy(dst, tensor)
+            failed_in_go = False
+        except BufferError as error:
+            failed_in_go = str(error).startswith("cuda: copy")
+        reached = driver.count("calls") - before >= call
+        driver.library.cudasim_fail(ctypes.c_long(0), 0)
+        if failed_in_go:
+            failures += 1
+            driver.write(TORCH.stream(), TORCH.address(tensor), 2)
+        assert driver.violations() == "", call
+        ndbridge.cuda.trim()
+        if not reached:
+            break
+    assert failures > 10
 
 
 def test_a_producer_with_no_known_stream_is_waited_for():
