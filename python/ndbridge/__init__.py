@@ -1,9 +1,12 @@
 """Tensors shared between Go, PyTorch, NumPy, JAX, CuPy and C, without a copy.
 
+>>> a = ndbridge.from_dlpack(torch.zeros(2, 3))  # Any library's tensor.
+>>> a[0, ::2].numpy()[:] = 1  # The torch tensor changes.
+
 Importing this package imports no framework and starts no Go runtime.
 """
 
-from . import _frameworks, cuda  # noqa: F401  (_frameworks adds methods to Array)
+from . import _elements, _frameworks, cuda  # noqa: F401  (the first two add methods to Array)
 from ._core import Array, asarray, copy, empty, from_dlpack, full, set_num_threads, zeros
 from ._core import __version__ as __version__
 from ._files import load, save

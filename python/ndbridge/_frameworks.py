@@ -19,6 +19,16 @@ def _ml_dtype(name: str) -> Any:
         raise BufferError(f"NumPy has no {name}: use .view() or .astype()") from None
 
 
+def _hand_over(module: str, array: Array) -> Any:
+    """Call a module's from_dlpack, and raise its refusal as a BufferError."""
+    from_dlpack, dtype, device = import_module(module).from_dlpack, array.dtype, array.device
+    try:
+        return from_dlpack(array)
+    except (BufferError, RuntimeError, ValueError) as refusal:
+        framework, reason = module.partition(".")[0], str(refusal).partition("\n")[0]
+        raise BufferError(f"{framework} refuses {dtype} on {device}: {reason}") from None
+
+
 @array_method
 def numpy(self: Array) -> Any:
     """Return a NumPy array over the same memory, read-only if this one is.
@@ -61,7 +71,13 @@ def jax(self: Array) -> Any:
     with self.transpose(order) as sorted_view:
         dense = sorted_view.is_contiguous()  # JAX takes any permutation, but no gaps.
     source = _cuda.label_for("jax", self if dense else self.contiguous())
-    return import_module("jax.dlpack").from_dlpack(source)
+    return _hand_over("jax.dlpack", source)
+
+
+@array_method
+def __jax_array__(self: Array) -> Any:
+    """Serve jax.numpy, which cannot read a dtype that is a string."""
+    return jax(self)
 
 
 @array_method
@@ -73,12 +89,8 @@ def cupy(self: Array) -> Any:
 
 def to_torch(array: Array) -> Any:
     """Array.torch, where torch's C exchange table is missing or has refused."""
-    source = _cuda.label_for("torch", array.astype(array.dtype) if array.readonly else array)
-    try:
-        return import_module("torch").from_dlpack(source)
-    except (RuntimeError, ValueError) as refusal:
-        reason = str(refusal).partition("\n")[0]
-        raise BufferError(f"torch refuses {array.dtype} on {array.device}: {reason}") from None
+    source = array.astype(array.dtype) if array.readonly else array
+    return _hand_over("torch", _cuda.label_for("torch", source))
 
 
 def adopt(tensor: Any) -> Array | None:

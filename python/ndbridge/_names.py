@@ -5,7 +5,7 @@ two. A code is the C struct read as a little-endian integer.
 """
 
 import operator
-from typing import Any
+import sys
 
 _INTEGER_BITS = (1, 2, 3, 4, 5, 6, 7, 8, 16, 32, 64)
 _FLOAT8 = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
@@ -26,6 +26,7 @@ _SCALARS = {
 }
 _SCALAR_NAMES = {fields: name for name, fields in _SCALARS.items()}
 _PYTHON_TYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
+_ARROW_NAMES = {"halffloat": "float16", "float": "float32", "double": "float64"}
 
 _DEVICES = {
     "cpu": 1,
@@ -48,12 +49,23 @@ _DEVICES = {
 _DEVICE_NAMES = {number: name for name, number in _DEVICES.items()}
 
 
+def _spell(dtype: object) -> str:
+    """Return our name for a framework's dtype; for anything else, some other string."""
+    if isinstance(dtype, type):
+        numpy = sys.modules.get("numpy")
+        if numpy and dtype in (numpy.longlong, numpy.ulonglong):
+            return str(numpy.dtype(dtype))
+        return _PYTHON_TYPES.get(dtype, dtype.__name__)
+    name = str(dtype).removeprefix("torch.").replace("_x2", "x2")
+    # Libraries disagree on what "float" is, so the bare string is not a dtype.
+    return name if isinstance(dtype, str) else _ARROW_NAMES.get(name, name)
+
+
 def dtype_code(dtype: object) -> int:
     """Encode a name, a dtype or scalar type of any framework, or a Python number type."""
-    if isinstance(dtype, type):
-        name = _PYTHON_TYPES.get(dtype, dtype.__name__)
-    else:
-        name = str(dtype).removeprefix("torch.").replace("_x2", "x2")
+    if isinstance(dtype, int):
+        raise TypeError(f"unknown dtype {dtype}: if it is a length, pass the shape as one tuple")
+    name = _spell(dtype)
     scalar, _, suffix = name.rpartition("x")
     if scalar in _SCALARS and suffix.isdecimal():
         lanes = int(suffix)
@@ -72,13 +84,15 @@ def dtype_name(code: int) -> str:
 
 
 def device_code(device: object) -> int:
-    """Encode a name such as 'cuda:1', a torch.device, or DLPack's (type, id) pair."""
+    """Encode a name such as 'cuda:1', a torch or JAX device, or DLPack's (type, id) pair."""
     if isinstance(device, tuple) and len(device) == 2:
         kind, ordinal = map(operator.index, device)
     else:
         name, colon, suffix = str(device).partition(":")
         kind = _DEVICES.get(name, 0)
         ordinal = int(suffix) if suffix.isdecimal() else -1 if colon else 0
+    if _spell(device) in _SCALARS:
+        raise TypeError(f"want a device, got the dtype {device!r}: convert with astype()")
     if not (0 < kind < 1 << 16 and 0 <= ordinal < 1 << 31):
         error = ValueError if isinstance(device, str | tuple) else TypeError
         raise error(f"unknown device {device!r}: want a name such as 'cpu' or 'cuda:0'")
@@ -90,13 +104,3 @@ def device_name(code: int) -> str:
     kind, ordinal = code & 0xFFFFFFFF, (code >> 32 ^ 1 << 31) - (1 << 31)
     name = _DEVICE_NAMES.get(kind, f"device{kind}")
     return name if (name, ordinal) == ("cpu", 0) else f"{name}:{ordinal}"
-
-
-def plain_number(value: Any) -> complex:
-    """Return the Python number for a scalar of any framework."""
-    number = value.item() if hasattr(value, "item") else value
-    if not isinstance(number, int | float | complex):
-        raise TypeError(f"want a number, got {type(value).__qualname__}")
-    if isinstance(number, int) and not -(1 << 63) <= number < 1 << 64:
-        raise ValueError("an integer value must fit 64 bits")
-    return number

@@ -2,6 +2,7 @@
 #include "shim.h"
 
 struct names names;
+PyObject *max_version_keyword;
 
 /* A function of ndbridge._names, and the answers that it has given. */
 typedef struct memo {
@@ -17,6 +18,7 @@ int init_arguments(void) {
   if (!(names.name = PyUnicode_InternFromString(#name))) return -1;
   NDB_NAMES(X)
 #undef X
+  if (!(max_version_keyword = PyTuple_Pack(1, names.max_version))) return -1;
   memo *memos[] = {&dtype_codes, &dtype_names, &device_codes, &device_names};
   for (size_t i = 0; i < sizeof memos / sizeof *memos; i++)
     if (!(memos[i]->answers = PyDict_New())) return -1;
@@ -31,24 +33,25 @@ PyObject *call_python(const char *module_name, const char *function, PyObject *a
   return result;
 }
 
-/* Returns a borrowed answer. */
 static PyObject *recall(memo *memo, PyObject *question) {
+  enum { MAX_ANSWERS = 256 }; /* An object that hashes by identity is a new question each time. */
   PyObject *answer = PyDict_GetItemWithError(memo->answers, question);
-  if (answer) return answer;
-  PyErr_Clear(); /* The function has a better message for what cannot be hashed. */
+  if (answer) return Py_NewRef(answer);
+  PyErr_Clear(); /* What has no hash is asked each time. */
   answer = call_python("ndbridge._names", memo->function, question);
   if (!answer) return NULL;
-  int stored = PyDict_SetItem(memo->answers, question, answer);
-  Py_DECREF(answer);
-  return stored < 0 ? NULL : answer;
+  if (PyDict_Size(memo->answers) >= MAX_ANSWERS) PyDict_Clear(memo->answers);
+  if (PyDict_SetItem(memo->answers, question, answer) < 0) PyErr_Clear();
+  return answer;
 }
 
 /* A code is a struct's bytes, read as a little-endian integer. */
 static int decode(memo *memo, PyObject *object, void *out, size_t size) {
-  if (!object || object == Py_None) return 0;
+  if (!given(object)) return 0;
   PyObject *answer = recall(memo, object);
   if (!answer) return -1;
   unsigned long code = PyLong_AsUnsignedLongMask(answer);
+  Py_DECREF(answer);
   memcpy(out, &code, size);
   return 0;
 }
@@ -57,9 +60,8 @@ static PyObject *name_of(memo *memo, const void *value, size_t size) {
   unsigned long code = 0;
   memcpy(&code, value, size);
   PyObject *question = PyLong_FromUnsignedLong(code);
-  if (!question) return NULL;
-  PyObject *name = Py_XNewRef(recall(memo, question));
-  Py_DECREF(question);
+  PyObject *name = question ? recall(memo, question) : NULL;
+  Py_XDECREF(question);
   return name;
 }
 
@@ -86,8 +88,8 @@ static int find_keyword(const signature *signature, PyObject *keyword) {
 int parse_arguments(const signature *signature, PyObject *const *args, Py_ssize_t nargs,
                     PyObject *kwnames, PyObject **values) {
   if (nargs > signature->positional) {
-    PyErr_Format(PyExc_TypeError, "%s() takes at most %d positional arguments, got %zd",
-                 signature->function, signature->positional, nargs);
+    PyErr_Format(PyExc_TypeError, "%s() got too many positional arguments: %zd, want at most %d",
+                 signature->function, nargs, signature->positional);
     return -1;
   }
   for (Py_ssize_t i = 0; i < nargs; i++) values[i] = args[i];
@@ -121,9 +123,17 @@ static int parse_dim(PyObject *object, int64_t *out) {
   return -1;
 }
 
+static bool is_list_of_dims(PyObject *object) {
+  return PySequence_Check(object) && !PyUnicode_Check(object) && !PyBytes_Check(object);
+}
+
 int parse_dims(PyObject *object, int64_t *dims) {
   bool is_tuple = PyTuple_CheckExact(object);
-  if (!is_tuple && !PySequence_Check(object)) return parse_dim(object, dims) < 0 ? -1 : 1;
+  if (!is_tuple && !is_list_of_dims(object)) {
+    if (PyIndex_Check(object)) return parse_dim(object, dims) < 0 ? -1 : 1;
+    raise_wrong_type("want a shape or axes: an integer, or a sequence of integers", object);
+    return -1;
+  }
   Py_ssize_t count = is_tuple ? Py_SIZE(object) : PySequence_Size(object);
   if (count > NDB_MAX_DIMS) {
     PyErr_Format(PyExc_ValueError, "ndim is %zd, want at most %d", count, NDB_MAX_DIMS);
@@ -141,7 +151,7 @@ int parse_dims(PyObject *object, int64_t *dims) {
 
 int parse_choice(PyObject *object, const char *name, choice *out) {
   *out = CHOICE_NONE;
-  if (!object || object == Py_None) return 0;
+  if (!given(object)) return 0;
   if (PyUnicode_Check(object)) { /* "never" would be true. */
     PyErr_Format(PyExc_TypeError, "%s must be True, False or None, got %R", name, object);
     return -1;

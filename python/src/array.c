@@ -100,11 +100,14 @@ static PyObject *array_stride(PyObject *self, PyObject *const *args, Py_ssize_t 
   static const signature signature = {"stride", 0, 1, 1, {&names.dim}};
   PyObject *dim = NULL;
   if (parse_arguments(&signature, args, nargs, kwnames, &dim) < 0) return NULL;
-  PyObject *strides = get_strides(self, NULL);
-  if (!strides || !dim || dim == Py_None) return strides;
-  PyObject *stride = PyObject_GetItem(strides, dim);
-  Py_DECREF(strides);
-  return stride;
+  if (!given(dim)) return get_strides(self, NULL);
+  Py_ssize_t axis = PyNumber_AsSsize_t(dim, PyExc_IndexError);
+  ndb_array *block = axis == -1 && PyErr_Occurred() ? NULL : peek_block(self);
+  if (!block) return NULL;
+  int ndim = block->tensor.ndim;
+  if (axis < -ndim || axis >= ndim)
+    return PyErr_Format(PyExc_IndexError, "dim %zd is out of range for %d axes", axis, ndim);
+  return PyLong_FromLongLong(block->tensor.strides[axis < 0 ? axis + ndim : axis]);
 }
 
 static Py_ssize_t array_length(PyObject *self) {
@@ -114,11 +117,17 @@ static Py_ssize_t array_length(PyObject *self) {
   return -1;
 }
 
-static int array_bool(PyObject *self) {
-  (void)self;
-  PyErr_SetString(PyExc_TypeError, "an Array has no truth value: test .numpy(), or `is None`");
-  return -1;
+/* Arrays compare by identity. Against a number, that would quietly be false. */
+static PyObject *array_compare(PyObject *self, PyObject *other, int operation) {
+  (void)self, (void)operation;
+  if (!PyLong_Check(other) && !PyFloat_Check(other) && !PyComplex_Check(other))
+    return Py_NewRef(Py_NotImplemented);
+  PyErr_SetString(PyExc_TypeError,
+                  "an Array does not compare its elements: use .numpy(), float() or int()");
+  return NULL;
 }
+
+static Py_hash_t array_hash(PyObject *self) { return (uintptr_t)self / sizeof(PyObject); }
 
 static PyGetSetDef attributes[] = {
     {"shape", get_shape, NULL, "The length of each axis.", NULL},
@@ -156,23 +165,29 @@ static PyMethodDef methods[] = {
      "is_contiguous($self, /)\n--\n\nReturn whether the elements are row-major with no gaps."},
     {"view", FASTCALL(array_view), FASTCALL_KEYWORDS,
      "view($self, /, shape, dtype=None, byte_offset=0)\n--\n\n"
-     "Read the bytes of a contiguous array as another shape and dtype, without a copy."},
+     "Read the bytes of a contiguous array as another shape and dtype, without a copy.\n\n"
+     "The view starts at byte_offset and may end early, so every length must be given.\n"
+     "For what torch calls view, use reshape."},
     {"reshape", FASTCALL(array_reshape), FASTCALL_KEYWORDS,
      "reshape($self, /, shape, *more)\n--\n\n"
      "Return a view with another shape, in which one length may be -1.\n\n"
      "Never copies: where the strides would force that, it raises ValueError."},
     {"transpose", array_transpose, METH_VARARGS,
      "transpose($self, /, *axes)\n--\n\n"
-     "Return a view with the axes in this order, or reversed, as in NumPy."},
+     "Return a view with the axes in this order, or reversed, as in NumPy.\n\n"
+     "Unlike torch's transpose it takes every axis, as permute does."},
     {"contiguous", array_contiguous, METH_NOARGS,
      "contiguous($self, /)\n--\n\nReturn a view if the array is contiguous, otherwise a copy."},
     {"astype", FASTCALL(array_astype), FASTCALL_KEYWORDS,
-     "astype($self, /, dtype)\n--\n\nReturn a contiguous copy, converted to dtype."},
+     "astype($self, /, dtype)\n--\n\nReturn a writable, contiguous copy, converted to dtype.\n\n"
+     "The dtype is a name such as 'float16', or that of NumPy, torch, JAX or pyarrow."},
     {"to", FASTCALL(array_to), FASTCALL_KEYWORDS,
-     "to($self, /, device)\n--\n\nReturn a view if the array is on device, otherwise a copy."},
+     "to($self, /, device)\n--\n\nReturn a view if the array is on device, otherwise a copy.\n\n"
+     "The device is a name such as 'cuda:0', a torch or JAX device, or DLPack's pair."},
     {"close", array_close, METH_NOARGS,
      "close($self, /)\n--\n\n"
-     "Drop this array's reference now. Its views and exports stay valid."},
+     "Drop this array's reference now. Its views and exports stay valid.\n\n"
+     "Closing it again does nothing."},
     {"__enter__", array_enter, METH_NOARGS, "__enter__($self, /)\n--\n\nReturn the array."},
     {"__exit__", array_close, METH_VARARGS, "__exit__($self, /, *error)\n--\n\nClose the array."},
     {0},
@@ -187,13 +202,17 @@ static PyType_Slot slots[] = {
     {Py_tp_doc,
      "A tensor that any DLPack library can share without a copy.\n\n"
      "Make one with empty, zeros, full, from_dlpack or asarray. Its memory is freed\n"
-     "when the last array, view and export of it has gone."},
+     "when the last array, view and export of it has gone.\n\n"
+     "Integers, slices, None and ... index it as in NumPy, and give views. It has no\n"
+     "arithmetic: compute with numpy() or torch(), and write with ndbridge.copy.\n"
+     "Any thread may use it. Once it is closed, using it raises ValueError."},
     {Py_tp_dealloc, array_dealloc},
     {Py_tp_repr, array_repr},
     {Py_tp_getset, attributes},
     {Py_tp_methods, methods},
     {Py_tp_members, members},
-    {Py_nb_bool, array_bool},
+    {Py_tp_richcompare, array_compare},
+    {Py_tp_hash, array_hash},
     {Py_mp_length, array_length},
     {Py_mp_subscript, array_subscript},
     {Py_bf_getbuffer, array_getbuffer},

@@ -55,9 +55,10 @@ static int tensor_from_object(void *object, ndb_tensor *out) {
   /* A bare tensor has no flags, so it can say no more than a legacy one. */
   void *managed = share(object, false);
   if (!managed) return -1;
-  *out = ((ArrayObject *)object)->block->tensor;
   discard_export((ndb_managed){managed, false});
-  return 0;
+  ndb_array *block = peek_block(object); /* Off the CPU, another thread may have closed it. */
+  if (block) *out = block->tensor;
+  return block ? 0 : -1;
 }
 
 static int managed_to_object(ndb_versioned *managed, void **out) {
@@ -143,7 +144,11 @@ PyObject *block_to_torch(ndb_array *block) {
   int32_t device = block->tensor.device.type;
   if (table && (device == NDB_CPU || device == NDB_CUDA)) {
     PyObject *tensor = through_torch_table(block, table);
-    if (tensor || !PyErr_ExceptionMatches(PyExc_RuntimeError)) return tensor;
+    if (tensor) return tensor;
+    /* On a GPU, a BufferError may be the driver's. */
+    bool refused = PyErr_ExceptionMatches(PyExc_RuntimeError) ||
+                   (device == NDB_CPU && PyErr_ExceptionMatches(PyExc_BufferError));
+    if (!refused) return NULL;
     PyErr_Clear(); /* The slow path words the refusal. */
   }
   ndb_block_retain(block);

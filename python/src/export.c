@@ -51,6 +51,23 @@ static bool is_also_on(ndb_device memory, ndb_device device) {
   return ndb_device_is_host(memory) && same_device(device, (ndb_device){NDB_CPU, 0});
 }
 
+static void *export_copy(ndb_array *block, const export_request *request, const char *hazard) {
+  if (request->copy == CHOICE_NO)
+    return PyErr_Format(PyExc_BufferError, "cannot export this array without a copy: %s", hazard);
+  ndb_array *copy = copy_block(block, request->device);
+  void *managed = copy ? export_as_is(copy, request) : NULL;
+  if (managed && request->versioned) ((ndb_versioned *)managed)->flags |= NDB_FLAG_IS_COPIED;
+  release_block(copy);
+  return managed;
+}
+
+static void *export_relabelled(ndb_array *block, const export_request *request) {
+  ndb_array *alias = relabel_device(block, request->device);
+  void *managed = alias ? export_as_is(alias, request) : NULL;
+  release_block(alias);
+  return managed;
+}
+
 void *export_block(ndb_array *block, const export_request *request) {
   bool here = same_device(request->device, block->tensor.device);
   const char *hazard = here || is_also_on(block->tensor.device, request->device)
@@ -58,16 +75,10 @@ void *export_block(ndb_array *block, const export_request *request) {
                            : "it is on another device";
   bool shares = !hazard && request->copy != CHOICE_YES;
   if (shares && block->tensor.device.type == NDB_CPU) return export_as_is(block, request);
-  if (!shares && request->copy == CHOICE_NO)
-    return PyErr_Format(PyExc_BufferError, "cannot export this array without a copy: %s", hazard);
   ndb_block_retain(block); /* From here on the GIL may be released, and the array closed. */
-  ndb_array *other = !shares ? copy_block(block, request->device)
-                     : here  ? NULL
-                             : relabel_device(block, request->device);
-  void *managed = other || (shares && here) ? export_as_is(other ? other : block, request) : NULL;
-  if (!shares && managed && request->versioned)
-    ((ndb_versioned *)managed)->flags |= NDB_FLAG_IS_COPIED;
-  release_block(other);
+  void *managed = !shares ? export_copy(block, request, hazard)
+                  : here  ? export_as_is(block, request)
+                          : export_relabelled(block, request);
   release_block(block);
   return managed;
 }
@@ -94,8 +105,6 @@ static inline PyObject *make_capsule(PyObject *self, export_request *request,
   if (!capsule) discard_export((ndb_managed){managed, request->versioned});
   return capsule;
 }
-
-static inline bool given(PyObject *argument) { return argument && argument != Py_None; }
 
 /* Reads the first `count` items of a pair of integers. */
 static int parse_pair(PyObject *pair, const char *want, int count, long *items) {

@@ -63,7 +63,7 @@ typedef struct scalar {
 } scalar;
 
 static int parse_scalar(PyObject *object, scalar *out) {
-  PyObject *number = call_python("ndbridge._names", "plain_number", object);
+  PyObject *number = call_python("ndbridge._elements", "plain_number", object);
   if (!number) return -1;
   if (PyLong_Check(number)) {
     int overflow;

@@ -2,13 +2,12 @@
 #include "call.h"
 #include "stream.h"
 
-static PyObject *max_version, *max_version_keyword, *no_arguments;
+static PyObject *max_version, *no_arguments;
 
 int init_import(void) {
   max_version = Py_BuildValue("ii", NDB_DLPACK_MAJOR, NDB_DLPACK_MINOR);
-  max_version_keyword = PyTuple_Pack(1, names.max_version);
   no_arguments = PyTuple_New(0);
-  return max_version && max_version_keyword && no_arguments ? 0 : -1;
+  return max_version && no_arguments ? 0 : -1;
 }
 
 ndb_array *import_managed(ndb_managed managed) {
@@ -236,7 +235,7 @@ ndb_array *import_object(PyObject *object, const import_request *request) {
   if (!result.block && request->any_protocol) result.block = from_other_protocols(object);
   if (result.block) return comply(object, result, request);
   if (PyErr_Occurred()) return NULL;
-  return raise_wrong_type(request->any_protocol ? "want a tensor or a buffer"
-                                                : "want an object with __dlpack__, or a capsule",
-                          object);
+  if (request->any_protocol) return raise_wrong_type("want a tensor or a buffer", object);
+  return raise_wrong_type(
+      "want an object with __dlpack__ or a capsule (asarray also takes buffers)", object);
 }

@@ -16,7 +16,7 @@ static PyObject *from_dlpack(PyObject *module, PyObject *const *args, Py_ssize_t
       parse_choice(values[COPY], "copy", &request.copy) < 0 ||
       parse_choice(values[WRITABLE], "writable", &request.writable) < 0)
     return NULL;
-  if (values[DEVICE] && values[DEVICE] != Py_None) request.device = &device;
+  if (given(values[DEVICE])) request.device = &device;
   return wrap_block(import_object(values[OBJECT], &request));
 }
 
@@ -53,7 +53,8 @@ PyMethodDef import_functions[] = {
      "asarray(x, /)\n--\n\n"
      "Return an Array over the memory of x, or x itself if it is one.\n\n"
      "Beyond what from_dlpack takes, x may have the buffer protocol or\n"
-     "__cuda_array_interface__, or be a NumPy array of an ml_dtypes type."},
+     "__cuda_array_interface__, or be a NumPy array of an ml_dtypes type.\n"
+     "It never copies, so it takes no list or number: make a NumPy array of those."},
     {"_retype", retype, METH_VARARGS,
      "_retype(array, dtype, /)\n--\n\nRead each element as a dtype of the same padded width."},
     {0},

@@ -27,12 +27,19 @@ static int add_slice(plan *plan, PyObject *slice, int64_t length) {
   return 0;
 }
 
-static int add_integer(plan *plan, PyObject *item, int64_t length) {
-  /* NumPy reads a bool or an array as a mask or a gather, which need a copy. */
-  if (PyBool_Check(item) || !PyIndex_Check(item) || PySequence_Check(item)) {
+static int check_integer(PyObject *item) {
+  if (PyBool_Check(item) || !PyIndex_Check(item)) {
     raise_wrong_type("want an integer, a slice, None or ... as an index", item);
     return -1;
   }
+  if (!PyType_GetSlot(Py_TYPE(item), Py_mp_length)) return 0;
+  PyObject *none = call_python("ndbridge._elements", "check_tensor_index", item);
+  Py_XDECREF(none);
+  return none ? 0 : -1;
+}
+
+static int add_integer(plan *plan, PyObject *item, int64_t length) {
+  if (!PyLong_CheckExact(item) && check_integer(item) < 0) return -1;
   Py_ssize_t index = PyNumber_AsSsize_t(item, PyExc_IndexError);
   if (index == -1 && PyErr_Occurred()) return -1;
   if (index < -length || index >= length) {
@@ -52,7 +59,11 @@ static int make_plan(plan *plan, PyObject *items, const ndb_tensor *tensor) {
     new_axes += PyTuple_GetItem(items, i) == Py_None;
   }
   Py_ssize_t unnamed = tensor->ndim - (count - ellipses - new_axes);
-  if (unnamed < 0 || ellipses > 1 || new_axes > NDB_MAX_DIMS) {
+  if (ellipses > 1) {
+    PyErr_SetString(PyExc_IndexError, "an index can have only one ...");
+    return -1;
+  }
+  if (unnamed < 0 || new_axes > NDB_MAX_DIMS) {
     PyErr_Format(PyExc_IndexError, "too many indices for an array with %d axes", tensor->ndim);
     return -1;
   }

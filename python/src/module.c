@@ -13,7 +13,8 @@ static PyModuleDef definition = {
 
 static int init(PyObject *module) {
   if (init_arguments() < 0 || init_release() < 0 || init_libraries() < 0) return -1;
-  if (init_array(module) < 0 || init_exchange() < 0 || init_import() < 0) return -1;
+  if (init_array(module) < 0 || init_dlpack_method() < 0) return -1;
+  if (init_exchange() < 0 || init_import() < 0) return -1;
   if (PyModule_AddFunctions(module, array_functions) < 0) return -1;
   if (PyModule_AddFunctions(module, import_functions) < 0) return -1;
   if (PyModule_AddFunctions(module, call_functions) < 0) return -1;

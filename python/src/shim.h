@@ -62,6 +62,7 @@ extern struct names {
   NDB_NAMES(X)
 #undef X
 } names;
+extern PyObject *max_version_keyword; /* The tuple ("max_version",). */
 
 typedef struct signature {
   const char *function;
@@ -73,6 +74,8 @@ int init_arguments(void);
 /* Borrows each argument into values, which the caller has set to NULL. */
 int parse_arguments(const signature *, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames,
                     PyObject **values);
+/* Whether an optional argument was passed, and is not None. */
+static inline bool given(PyObject *argument) { return argument && argument != Py_None; }
 /* An integer or a sequence of integers. Returns how many, at most NDB_MAX_DIMS. */
 int parse_dims(PyObject *object, int64_t *dims);
 /* NULL and None leave the default in *out. */
@@ -175,7 +178,7 @@ extern PyTypeObject *array_type;
 /* If set, called when an Array has been made (made is true) or closed by close(). */
 extern int (*array_observer)(PyObject *array, bool made);
 
-extern uint64_t arrays_made;
+extern uint64_t arrays_made; /* Counted for scope statistics. */
 
 int init_array(PyObject *module);
 /* Takes the block, even on failure. NULL passes through. */
@@ -249,6 +252,11 @@ void discard_export(ndb_managed managed);
 PyObject *array_dlpack(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
 PyObject *array_dlpack_device(PyObject *, PyObject *);
 PyObject *array_to_dlpack(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
+
+/* ---- dlpack_method.c ---- */
+
+/* Replaces Array.__dlpack__ by one that is quicker to bind. */
+int init_dlpack_method(void);
 
 /* ---- producer.c: what has been learnt about a type of tensor ---- */
 

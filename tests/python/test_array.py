@@ -6,8 +6,10 @@ import io
 import random
 import weakref
 
+import jax
 import ml_dtypes
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 
@@ -38,12 +40,41 @@ def test_attributes():
         (torch.bfloat16, "bfloat16"),
         (torch.float4_e2m1fn_x2, "float4_e2m1fnx2"),
         (ml_dtypes.float8_e5m2, "float8_e5m2"),
+        (np.longlong, "int64"),
+        (jax.numpy.bfloat16, "bfloat16"),
+        (pa.float16(), "float16"),
+        (pa.float32(), "float32"),
+        (pa.float64(), "float64"),
+        (pa.uint8(), "uint8"),
         (complex, "complex128"),
         ("float32x4", "float32x4"),
     ],
 )
 def test_dtypes_of_any_framework(dtype, name):
     assert ndbridge.empty((), dtype, torch.device("cpu")).dtype == name
+
+
+def test_devices_of_any_framework():
+    devices = [torch.device("cpu"), jax.devices("cpu")[0], np.ones(1).device, (1, 0), "cpu:0"]
+    assert {ndbridge.empty(1, device=device).device for device in devices} == {"cpu"}
+
+
+def test_dtype_objects_need_no_hash_and_are_not_hoarded():
+    class Int8:
+        def __str__(self):
+            return "int8"
+
+    class Unhashable(Int8):
+        __hash__ = None
+
+    assert ndbridge.empty(1, Unhashable()).dtype == "int8"
+    first = Int8()
+    assert ndbridge.empty(1, first).dtype == "int8"
+    alive = weakref.ref(first)
+    del first
+    for _ in range(1000):
+        ndbridge.empty(1, Int8())
+    assert alive() is None
 
 
 def test_names_agree_with_go():
@@ -88,6 +119,23 @@ def test_full_keeps_its_value(value, dtype):
         (lambda: ndbridge.empty(6)[0, 0], IndexError, "too many"),
         (lambda: ndbridge.empty(6)[[0]], TypeError, "list"),
         (lambda: ndbridge.empty(6)[True], TypeError, "bool"),
+        (lambda: ndbridge.empty(6)[torch.tensor(True)], TypeError, "0-d integer"),
+        (lambda: ndbridge.empty(6)[torch.tensor([1])], TypeError, "0-d integer"),
+        (lambda: ndbridge.empty(6)[np.array([1])], TypeError, "0-d integer"),
+        (lambda: ndbridge.empty(6)[..., ...], IndexError, "only one"),
+        (lambda: ndbridge.empty(6).stride(1), IndexError, "dim 1 is out of range"),
+        (lambda: ndbridge.empty(6).to(torch.float16), TypeError, "astype"),
+        (lambda: ndbridge.empty(6).view("int32"), TypeError, "want a shape"),
+        (lambda: ndbridge.empty(2, 3), TypeError, "one tuple"),
+        (lambda: ndbridge.empty(1, "float"), TypeError, "unknown dtype"),
+        (lambda: ndbridge.empty(6)[0] == 0, TypeError, "does not compare"),
+        (lambda: 0.5 in ndbridge.empty(6), TypeError, "does not compare"),
+        (lambda: int(ndbridge.asarray(b"12")), TypeError, r"0-d.*\(2,\)"),
+        (lambda: float(ndbridge.asarray(b"12")), TypeError, "0-d"),
+        (lambda: bool(ndbridge.empty(1)), TypeError, "0-d"),
+        (lambda: float(ndbridge.full((), 1j, complex)), TypeError, "complex"),
+        (lambda: iter(ndbridge.empty(())), TypeError, "0-d"),
+        (lambda: ndbridge.from_dlpack(b"ab"), TypeError, "asarray"),
         (lambda: ndbridge.from_dlpack([1]), TypeError, "list"),
         (lambda: ndbridge.asarray(None), TypeError, "NoneType"),
         (lambda: ndbridge.Array(), TypeError, "Array"),
@@ -96,6 +144,45 @@ def test_full_keeps_its_value(value, dtype):
 def test_bad_input_names_the_cause(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [
+        (ord("1"), "uint8"),
+        (2**64 - 1, "uint64"),
+        (1 - 2**63, "int64"),
+        (-3, "int4"),
+        (0.1, "float64"),
+        (-1.5, "bfloat16"),
+        (1 - 2j, "complex64"),
+        (True, "bool"),
+        (False, "bool"),
+    ],
+)
+def test_a_0d_array_converts_to_its_number(value, dtype):
+    element = ndbridge.full(2, value, dtype)[0]
+    assert type(value)(element) == value and bool(element) is bool(value)
+    assert complex(element) == complex(value)
+    assert type(value)(ndbridge.full((), element, dtype)) == value
+
+
+def test_iteration_gives_views():
+    source = np.arange(6).reshape(2, 3)
+    rows = list(ndbridge.from_dlpack(source))
+    assert [row.data_ptr() for row in rows] == [row.ctypes.data for row in source]
+    assert [[int(x) for x in row] for row in rows] == source.tolist()
+
+
+def test_arrays_compare_and_hash_by_identity():
+    a, b = ndbridge.zeros(1), ndbridge.zeros(1)
+    assert a != b and a in [None, b, a] and len({a, b, a}) == 2
+
+
+def test_integers_of_any_framework_index():
+    a = ndbridge.from_dlpack(np.arange(4))
+    for index in (np.int8(2), np.array(2), torch.tensor(-2), jax.numpy.array(2)):
+        assert int(a[index]) == 2
 
 
 def random_index(rng, length):
@@ -137,7 +224,7 @@ def test_close_leaves_views_buffers_and_exports_valid():
     a.close()
     assert a.closed and repr(a) == "<ndbridge.Array (closed)>"
     uses = [len, memoryview, np.asarray, np.from_dlpack, ndbridge.from_dlpack, ndbridge.asarray]
-    for use in [*uses, lambda a: a.shape, lambda a: a[0], lambda a: a.torch()]:
+    for use in [*uses, iter, int, bool, lambda a: a.shape, lambda a: a[0], lambda a: a.torch()]:
         with pytest.raises(ValueError, match="closed"):
             use(a)
     while holders:

@@ -1,7 +1,6 @@
 """Other libraries, and their own tests, through ndbridge."""
 
 import os
-import sys
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +9,7 @@ import pytest
 import torch
 
 import ndbridge
-from support import ROOT, isolated, run
+from support import ROOT, isolated, python
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
 
@@ -62,10 +61,12 @@ def test_the_exporter_may_go_out_of_scope(produce, consume):
 
 
 def test_every_cell_of_the_matrix_is_right_and_the_docs_show_it():
-    command = [sys.executable, ROOT / "tests/python/matrix.py"]
+    script = ROOT / "tests/python/matrix.py"
     if os.environ.get("NDBRIDGE_FULL"):
-        command = [ROOT / "build/venv-full/bin/python", command[1], "--tensorflow"]
-    done = run(*command, check=False, env={**os.environ, "PYTHONPATH": str(ROOT / "python")})
+        executable = ROOT / "build/venv-full/bin/python"
+        done = python(script, "--tensorflow", executable=executable, check=False)
+    else:
+        done = python(script, check=False)
     assert done.returncode == 0, done.stderr[-3000:]
     documented = (ROOT / "docs/interop.md").read_text().splitlines()
     for row in done.stdout.splitlines():  # Without TensorFlow, each row is shorter.

@@ -1,6 +1,7 @@
 """What consumers get from an Array."""
 
 import ctypes
+import inspect
 import sys
 
 import jax
@@ -40,6 +41,39 @@ def test_capsule_kind_follows_max_version(max_version, name):
         assert raw.capsule_name(capsule) == name and managed.deleter
         assert (managed.tensor.data, managed.tensor.byte_offset) == (a.data_ptr(), 0)
         assert managed.tensor.strides[:2] == [3, 1]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a, keywords: a.__dlpack__(**keywords),
+        lambda a, keywords: ndbridge.Array.__dlpack__(a, **keywords),
+        lambda a, keywords: vars(ndbridge.Array)["__dlpack__"](a, **keywords),
+    ],
+)
+def test_every_way_to_call_dlpack_agrees(call):
+    a = counting(3)
+    references = sys.getrefcount(a)
+    assert raw.capsule_name(call(a, V1)) == raw.VERSIONED_NAME
+    for keywords in ({}, {"max_version": None}, {"max_version": (0, 8)}, {"stream": None}):
+        assert raw.capsule_name(call(a, keywords)) == raw.LEGACY_NAME
+    assert raw.peek(call(a, {**V1, "copy": True})).flags == raw.IS_COPIED
+    for keywords in ({"max_version": 1}, {"version": (1, 0)}):
+        with pytest.raises(TypeError, match="version"):
+            call(a, keywords)
+    assert sys.getrefcount(a) == references
+
+
+def test_a_bound_dlpack_acts_as_a_method():
+    method = counting(3).__dlpack__
+    assert ndbridge.from_dlpack(method(**V1)).numpy().tolist() == [0, 1, 2]
+    assert "max_version" in inspect.signature(method).parameters
+    with pytest.raises(TypeError, match="positional"):
+        method(None, **V1)
+    unbound = vars(ndbridge.Array)["__dlpack__"]
+    for call in (unbound, lambda: unbound("text"), type("Other", (), {"m": unbound})().m):
+        with pytest.raises(TypeError):
+            call()
 
 
 @pytest.mark.parametrize("versioned", [False, True])
@@ -124,9 +158,16 @@ def test_jax_shares_aligned_memory_and_takes_any_layout():
         np.testing.assert_array_equal(view.jax(), view.numpy())
 
 
-def test_a_dtype_that_torch_lacks_is_refused():
-    with pytest.raises(BufferError):
-        ndbridge.empty(4, "float6_e2m3fn").torch()
+def test_jax_numpy_takes_an_array():
+    assert jax.numpy.asarray(counting(2, 3)[:, ::2]).tolist() == [[0, 2], [3, 5]]
+
+
+@pytest.mark.parametrize(
+    ("convert", "dtype"), [(ndbridge.Array.torch, "float6_e2m3fn"), (ndbridge.Array.jax, "int3")]
+)
+def test_a_dtype_that_a_framework_lacks_is_refused(convert, dtype):
+    with pytest.raises(BufferError, match=f"refuses {dtype} on cpu"):
+        convert(ndbridge.empty(4, dtype))
 
 
 class Table(ctypes.Structure):
