@@ -144,6 +144,9 @@ func useAVX2() {
 	vectorTransposes[4][1] = transposeWide4
 	vectorTransposes[8][0] = transposeNarrow8
 	vectorTransposes[8][1] = transposeWide8
+	vectorStrips[2] = strip2
+	vectorStrips[4] = strip4
+	vectorStrips[8] = strip8
 	vectorShuffles[1] = shuffle1
 	vectorShuffles[2] = shuffle2
 	vectorShuffles[3] = shuffle3
@@ -291,11 +294,14 @@ func transposeNarrow4(dst, src unsafe.Pointer, dstRows, srcColumns *int, columns
 func transposeWide4(dst, src unsafe.Pointer, dstRows, srcColumns *int, columns, rows int, prefetch bool)
 func transposeNarrow8(dst, src unsafe.Pointer, dstRows, srcColumns *int, columns, rows int, prefetch bool)
 func transposeWide8(dst, src unsafe.Pointer, dstRows, srcColumns *int, columns, rows int, prefetch bool)
-func shuffle1(dst, src unsafe.Pointer, r *recipe, n, dstStep, srcStep int)
-func shuffle2(dst, src unsafe.Pointer, r *recipe, n, dstStep, srcStep int)
-func shuffle3(dst, src unsafe.Pointer, r *recipe, n, dstStep, srcStep int)
-func shuffle4(dst, src unsafe.Pointer, r *recipe, n, dstStep, srcStep int)
-func shuffle5(dst, src unsafe.Pointer, r *recipe, n, dstStep, srcStep int)
-func shuffle6(dst, src unsafe.Pointer, r *recipe, n, dstStep, srcStep int)
-func shuffle7(dst, src unsafe.Pointer, r *recipe, n, dstStep, srcStep int)
-func shuffle8(dst, src unsafe.Pointer, r *recipe, n, dstStep, srcStep int)
+func strip2(dst, src unsafe.Pointer, srcColumns *int, rows int)
+func strip4(dst, src unsafe.Pointer, srcColumns *int, rows int)
+func strip8(dst, src unsafe.Pointer, srcColumns *int, rows int)
+func shuffle1(dst, src unsafe.Pointer, r *recipe, c *course)
+func shuffle2(dst, src unsafe.Pointer, r *recipe, c *course)
+func shuffle3(dst, src unsafe.Pointer, r *recipe, c *course)
+func shuffle4(dst, src unsafe.Pointer, r *recipe, c *course)
+func shuffle5(dst, src unsafe.Pointer, r *recipe, c *course)
+func shuffle6(dst, src unsafe.Pointer, r *recipe, c *course)
+func shuffle7(dst, src unsafe.Pointer, r *recipe, c *course)
+func shuffle8(dst, src unsafe.Pointer, r *recipe, c *course)

@@ -113,6 +113,15 @@ TEXT ·int8ToUint16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVSXBW 0(SI), Y0
@@ -147,6 +156,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -168,6 +187,15 @@ TEXT ·int8ToUint32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVSXBD 0(SI), Y0
@@ -202,6 +230,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -223,6 +261,15 @@ TEXT ·int8ToUint64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVSXBQ 0(SI), Y0
@@ -257,6 +304,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -278,6 +335,15 @@ TEXT ·int8ToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVSXBD 0(SI), Y0
@@ -314,6 +380,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -335,6 +411,15 @@ TEXT ·int8ToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVSXBD 0(SI), X0
@@ -371,6 +456,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -392,6 +487,15 @@ TEXT ·float32ToInt8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000800080008000<>(SB), Y15
 	VPMOVZXBD c0703060205010400<>(SB), Y14
 	VPBROADCASTQ c42fe000042fe0000<>(SB), Y13
@@ -546,6 +650,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -567,6 +681,15 @@ TEXT ·float64ToInt8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000800080008000<>(SB), Y15
 	VPMOVZXBD c0703060205010400<>(SB), Y14
 	VPBROADCASTQ c405fc00000000000<>(SB), Y13
@@ -793,6 +916,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -814,6 +947,15 @@ TEXT ·uint8ToUint16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVZXBW 0(SI), Y0
@@ -848,6 +990,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -869,6 +1021,15 @@ TEXT ·uint8ToUint32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVZXBD 0(SI), Y0
@@ -903,6 +1064,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -924,6 +1095,15 @@ TEXT ·uint8ToUint64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVZXBQ 0(SI), Y0
@@ -958,6 +1138,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -979,6 +1169,15 @@ TEXT ·uint8ToBool(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c0101010101010101<>(SB), Y14
 	PCALIGN $32
@@ -1019,6 +1218,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -1040,6 +1249,15 @@ TEXT ·uint8ToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVZXBD 0(SI), Y0
@@ -1076,6 +1294,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -1097,6 +1325,15 @@ TEXT ·uint8ToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVZXBD 0(SI), X0
@@ -1133,6 +1370,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -1154,6 +1401,15 @@ TEXT ·float32ToUint8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c437f0000437f0000<>(SB), Y15
 	VPMOVZXBD c0703060205010400<>(SB), Y14
 	PCALIGN $32
@@ -1223,6 +1479,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -1244,6 +1510,15 @@ TEXT ·float64ToUint8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c406fe00000000000<>(SB), Y15
 	VPMOVZXBD c0703060205010400<>(SB), Y14
 	PCALIGN $32
@@ -1349,6 +1624,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -1370,6 +1655,15 @@ TEXT ·int16ToUint32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVSXWD 0(SI), Y0
@@ -1404,6 +1698,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -1425,6 +1729,15 @@ TEXT ·int16ToUint64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVSXWQ 0(SI), Y0
@@ -1459,6 +1772,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -1480,6 +1803,15 @@ TEXT ·int16ToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVSXWD 0(SI), Y0
@@ -1516,6 +1848,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -1537,6 +1879,15 @@ TEXT ·int16ToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVSXWD 0(SI), X0
@@ -1573,6 +1924,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -1594,6 +1955,15 @@ TEXT ·float32ToInt16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000800080008000<>(SB), Y15
 	VPBROADCASTQ c46fffe0046fffe00<>(SB), Y14
 	VPBROADCASTQ cc7000000c7000000<>(SB), Y13
@@ -1703,6 +2073,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -1724,6 +2104,15 @@ TEXT ·float64ToInt16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000800080008000<>(SB), Y15
 	VPBROADCASTQ c40dfffc000000000<>(SB), Y14
 	VPBROADCASTQ cc0e0000000000000<>(SB), Y13
@@ -1869,6 +2258,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -1890,6 +2289,15 @@ TEXT ·uint16ToUint8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c00ff00ff00ff00ff<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -1936,6 +2344,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -1957,6 +2375,15 @@ TEXT ·uint16ToUint32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVZXWD 0(SI), Y0
@@ -1991,6 +2418,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2012,6 +2449,15 @@ TEXT ·uint16ToUint64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVZXWQ 0(SI), Y0
@@ -2046,6 +2492,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2067,6 +2523,15 @@ TEXT ·uint16ToBool(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c0101010101010101<>(SB), Y14
 	PCALIGN $32
@@ -2116,6 +2581,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2137,6 +2612,15 @@ TEXT ·uint16ToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVZXWD 0(SI), Y0
@@ -2173,6 +2657,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2194,6 +2688,15 @@ TEXT ·uint16ToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVZXWD 0(SI), X0
@@ -2230,6 +2733,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2251,6 +2764,15 @@ TEXT ·float32ToUint16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c477fff00477fff00<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -2301,6 +2823,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2322,6 +2854,15 @@ TEXT ·float64ToUint16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c40efffe000000000<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -2390,6 +2931,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2411,6 +2962,15 @@ TEXT ·int32ToUint64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVSXDQ 0(SI), Y0
@@ -2445,6 +3005,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2466,6 +3036,15 @@ TEXT ·int32ToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VMOVDQU 0(SI), Y0
@@ -2502,6 +3081,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2523,6 +3112,15 @@ TEXT ·int32ToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VCVTDQ2PD 0(SI), Y0
@@ -2557,6 +3155,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2578,6 +3186,15 @@ TEXT ·int32ToOdd32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000007fffffffff<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -2637,6 +3254,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2658,6 +3285,15 @@ TEXT ·float32ToInt32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000000080000000<>(SB), Y15
 	VPBROADCASTQ c4f0000004f000000<>(SB), Y14
 	PCALIGN $32
@@ -2743,6 +3379,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2764,6 +3410,15 @@ TEXT ·float64ToInt32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000000080000000<>(SB), Y15
 	VPBROADCASTQ c41dfffffffc00000<>(SB), Y14
 	PCALIGN $32
@@ -2867,6 +3522,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2888,6 +3553,15 @@ TEXT ·uint32ToUint8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c000000ff000000ff<>(SB), Y15
 	VPMOVZXBD c0703060205010400<>(SB), Y14
 	PCALIGN $32
@@ -2949,6 +3623,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -2970,6 +3654,15 @@ TEXT ·uint32ToUint16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000ffff0000ffff<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -3016,6 +3709,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -3037,6 +3740,15 @@ TEXT ·uint32ToUint64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVZXDQ 0(SI), Y0
@@ -3071,6 +3783,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -3092,6 +3814,15 @@ TEXT ·uint32ToBool(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPMOVZXBD c0703060205010400<>(SB), Y14
 	VPBROADCASTQ c0101010101010101<>(SB), Y13
@@ -3156,6 +3887,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -3177,6 +3918,15 @@ TEXT ·uint32ToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c4b0000004b000000<>(SB), Y15
 	VPBROADCASTQ c5300000053000000<>(SB), Y14
 	VPBROADCASTQ c5300008053000080<>(SB), Y13
@@ -3224,6 +3974,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -3245,6 +4005,15 @@ TEXT ·uint32ToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c4330000000000000<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -3284,6 +4053,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -3305,6 +4084,15 @@ TEXT ·uint32ToOdd32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c4330000000000000<>(SB), Y15
 	VPBROADCASTQ c0000007fffffffff<>(SB), Y14
 	PCALIGN $32
@@ -3373,6 +4161,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -3394,6 +4192,15 @@ TEXT ·float32ToUint32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c41efffffffe00000<>(SB), Y14
 	VPBROADCASTQ c4330000000000000<>(SB), Y13
@@ -3453,6 +4260,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -3474,6 +4291,15 @@ TEXT ·float64ToUint32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c41efffffffe00000<>(SB), Y14
 	VPBROADCASTQ c4330000000000000<>(SB), Y13
@@ -3534,6 +4360,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -3555,6 +4391,15 @@ TEXT ·int64ToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0010000000000000<>(SB), Y15
 	VPBROADCASTQ c0000000000000000<>(SB), Y14
 	VPBROADCASTQ c00000000000007ff<>(SB), Y13
@@ -3706,6 +4551,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -3727,6 +4582,15 @@ TEXT ·int64ToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c4330000000000000<>(SB), Y15
 	VPBROADCASTQ c4530000080000000<>(SB), Y14
 	VPBROADCASTQ c4530000080100000<>(SB), Y13
@@ -3774,6 +4638,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -3795,6 +4669,15 @@ TEXT ·int64ToOdd32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0010000000000000<>(SB), Y15
 	VPBROADCASTQ c0000000000000000<>(SB), Y14
 	VPBROADCASTQ c00000000000007ff<>(SB), Y13
@@ -3913,6 +4796,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -3934,6 +4827,15 @@ TEXT ·float32ToInt64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000000080000000<>(SB), Y15
 	VPBROADCASTQ cc3e0000000000000<>(SB), Y14
 	VPBROADCASTQ c43e0000000000000<>(SB), Y13
@@ -4039,6 +4941,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -4060,6 +4972,15 @@ TEXT ·float64ToInt64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000000080000000<>(SB), Y15
 	VPBROADCASTQ cc3e0000000000000<>(SB), Y14
 	VPBROADCASTQ c43e0000000000000<>(SB), Y13
@@ -4168,6 +5089,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -4189,6 +5120,15 @@ TEXT ·uint64ToUint8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c000000ff000000ff<>(SB), Y15
 	VPMOVZXBD c0703060205010400<>(SB), Y14
 	PCALIGN $32
@@ -4278,6 +5218,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -4299,6 +5249,15 @@ TEXT ·uint64ToUint16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000ffff0000ffff<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -4359,6 +5318,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -4380,6 +5349,15 @@ TEXT ·uint64ToUint32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VMOVDQU 0(SI), Y0
@@ -4421,6 +5399,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -4442,6 +5430,15 @@ TEXT ·uint64ToBool(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPMOVZXBD c0703060205010400<>(SB), Y14
 	VPBROADCASTQ c0101010101010101<>(SB), Y13
@@ -4542,6 +5539,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -4563,6 +5570,15 @@ TEXT ·uint64ToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c00000000000007ff<>(SB), Y14
 	VPBROADCASTQ c4330000000000000<>(SB), Y13
@@ -4659,6 +5675,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -4680,6 +5706,15 @@ TEXT ·uint64ToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c4330000000000000<>(SB), Y15
 	VPBROADCASTQ c4530000000000000<>(SB), Y14
 	VPBROADCASTQ c4530000000100000<>(SB), Y13
@@ -4727,6 +5762,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -4748,6 +5793,15 @@ TEXT ·uint64ToOdd32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c00000000000007ff<>(SB), Y14
 	VPBROADCASTQ c4330000000000000<>(SB), Y13
@@ -4861,6 +5915,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -4882,6 +5946,15 @@ TEXT ·float32ToUint64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c43f0000000000000<>(SB), Y14
 	VPBROADCASTQ c4538000000000000<>(SB), Y13
@@ -4944,6 +6017,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -4965,6 +6048,15 @@ TEXT ·float64ToUint64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c43f0000000000000<>(SB), Y14
 	VPBROADCASTQ c4538000000000000<>(SB), Y13
@@ -5027,6 +6119,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -5048,6 +6150,15 @@ TEXT ·float16ToBool(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c7fff7fff7fff7fff<>(SB), Y15
 	VPBROADCASTQ c0000000000000000<>(SB), Y14
 	VPBROADCASTQ c0101010101010101<>(SB), Y13
@@ -5102,6 +6213,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -5123,6 +6244,15 @@ TEXT ·float32ToBool(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c7fffffff7fffffff<>(SB), Y15
 	VPBROADCASTQ c0000000000000000<>(SB), Y14
 	VPMOVZXBD c0703060205010400<>(SB), Y13
@@ -5196,6 +6326,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -5217,6 +6357,15 @@ TEXT ·float64ToBool(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c7fffffffffffffff<>(SB), Y15
 	VPBROADCASTQ c0000000000000000<>(SB), Y14
 	VPMOVZXBD c0703060205010400<>(SB), Y13
@@ -5334,6 +6483,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -5355,6 +6514,15 @@ TEXT ·uint8ToUint8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VMOVDQU 0(SI), Y0
@@ -5389,6 +6557,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -5410,6 +6588,15 @@ TEXT ·float64ToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VMOVDQU 0(SI), Y0
@@ -5453,6 +6640,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -5474,6 +6671,15 @@ TEXT ·float32ToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VCVTPS2PD 0(SI), Y0
@@ -5508,6 +6714,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -5529,6 +6745,15 @@ TEXT ·float64ToOdd32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000007fffffffff<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -5589,6 +6814,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -5610,6 +6845,15 @@ TEXT ·float16ToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VCVTPH2PS 0(SI), Y0
@@ -5644,6 +6888,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -5665,6 +6919,15 @@ TEXT ·float32ToFloat16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VMOVDQU 0(SI), Y0
@@ -5708,6 +6971,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -5729,6 +7002,15 @@ TEXT ·bfloat16ToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVZXWD 0(SI), Y0
@@ -5765,6 +7047,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -5786,6 +7078,15 @@ TEXT ·float32ToBFloat16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c00007fff00007fff<>(SB), Y15
 	VPBROADCASTQ c0000000100000001<>(SB), Y14
 	VPBROADCASTQ c0000004000000040<>(SB), Y13
@@ -5862,6 +7163,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -5883,6 +7194,15 @@ TEXT ·minifloatToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTD format_mask(DX), Y15
 	VPBROADCASTD format_rebias(DX), Y14
 	VPBROADCASTD format_shift(DX), Y13
@@ -5959,6 +7279,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -5980,6 +7310,15 @@ TEXT ·float32ToMinifloat(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTD format_limit(DX), Y15
 	VPBROADCASTQ c7fffffff7fffffff<>(SB), Y14
 	VPBROADCASTD format_leastNormal(DX), Y13
@@ -6175,6 +7514,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -6196,6 +7545,15 @@ TEXT ·exponentToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0040000000400000<>(SB), Y15
 	VPBROADCASTQ c000000ff000000ff<>(SB), Y14
 	PCALIGN $32
@@ -6242,6 +7600,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -6263,6 +7631,15 @@ TEXT ·float32ToExponent(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0040000000400000<>(SB), Y15
 	VPBROADCASTQ c7f8000007f800000<>(SB), Y14
 	VPBROADCASTQ c005fffff005fffff<>(SB), Y13
@@ -6383,6 +7760,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -6404,6 +7791,15 @@ TEXT ·fieldToInt8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTB format_sign(DX), Y15
 	VPBROADCASTB format_mask(DX), Y14
 	PCALIGN $32
@@ -6446,6 +7842,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -6467,6 +7873,15 @@ TEXT ·int8ToField(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTB format_sign(DX), Y15
 	VPBROADCASTQ c0000000000000000<>(SB), Y14
 	VPBROADCASTB format_largest(DX), Y13
@@ -6513,6 +7928,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -6534,6 +7959,15 @@ TEXT ·uint8ToField(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTB format_mask(DX), Y15
 	PCALIGN $32
 loop:
@@ -6571,6 +8005,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -6592,6 +8036,15 @@ TEXT ·complex128ToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $16, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VMOVDQU 0(SI), Y0
@@ -6633,6 +8086,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $16, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -6654,6 +8117,15 @@ TEXT ·float64ToComplex128(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $32
+	JLT start
+	MOVQ DI, AX
+	ANDQ $48, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VMOVDQU 0(SI), X0
@@ -6690,6 +8162,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $4, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -6711,6 +8193,15 @@ TEXT ·bfloat16ToInt8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000800080008000<>(SB), Y15
 	VPMOVZXBD c0703060205010400<>(SB), Y14
 	VPBROADCASTQ c42fe000042fe0000<>(SB), Y13
@@ -6877,6 +8368,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -6898,6 +8399,15 @@ TEXT ·complex64ToInt8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000800080008000<>(SB), Y15
 	VPMOVZXBD c0703060205010400<>(SB), Y14
 	VPBROADCASTQ c42fe000042fe0000<>(SB), Y13
@@ -7108,6 +8618,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -7129,6 +8649,15 @@ TEXT ·int8ToComplex64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -7167,6 +8696,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -7188,6 +8727,15 @@ TEXT ·int8ToBFloat16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c00007fff00007fff<>(SB), Y15
 	VPBROADCASTQ c0000000100000001<>(SB), Y14
 	PCALIGN $32
@@ -7254,6 +8802,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -7275,6 +8833,15 @@ TEXT ·bfloat16ToUint8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c437f0000437f0000<>(SB), Y15
 	VPMOVZXBD c0703060205010400<>(SB), Y14
 	PCALIGN $32
@@ -7350,6 +8917,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -7371,6 +8948,15 @@ TEXT ·complex64ToUint8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c437f0000437f0000<>(SB), Y15
 	VPMOVZXBD c0703060205010400<>(SB), Y14
 	PCALIGN $32
@@ -7468,6 +9054,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -7489,6 +9085,15 @@ TEXT ·uint8ToComplex64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -7527,6 +9132,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -7548,6 +9163,15 @@ TEXT ·uint8ToBFloat16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c00007fff00007fff<>(SB), Y15
 	VPBROADCASTQ c0000000100000001<>(SB), Y14
 	PCALIGN $32
@@ -7614,6 +9238,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -7635,6 +9269,15 @@ TEXT ·boolToInt16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0101010101010101<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -7672,6 +9315,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -7693,6 +9346,15 @@ TEXT ·bfloat16ToInt16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000800080008000<>(SB), Y15
 	VPBROADCASTQ c46fffe0046fffe00<>(SB), Y14
 	VPBROADCASTQ cc7000000c7000000<>(SB), Y13
@@ -7808,6 +9470,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -7829,6 +9501,15 @@ TEXT ·complex64ToInt16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000800080008000<>(SB), Y15
 	VPBROADCASTQ c46fffe0046fffe00<>(SB), Y14
 	VPBROADCASTQ cc7000000c7000000<>(SB), Y13
@@ -7966,6 +9647,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -7987,6 +9678,15 @@ TEXT ·int16ToComplex64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -8025,6 +9725,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -8046,6 +9756,15 @@ TEXT ·int16ToBFloat16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c00007fff00007fff<>(SB), Y15
 	VPBROADCASTQ c0000000100000001<>(SB), Y14
 	PCALIGN $32
@@ -8112,6 +9831,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -8133,6 +9862,15 @@ TEXT ·boolToUint16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0101010101010101<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -8170,6 +9908,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -8191,6 +9939,15 @@ TEXT ·bfloat16ToUint16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c477fff00477fff00<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -8244,6 +10001,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -8265,6 +10032,15 @@ TEXT ·complex64ToUint16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c477fff00477fff00<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -8329,6 +10105,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -8350,6 +10136,15 @@ TEXT ·uint16ToComplex64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -8388,6 +10183,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -8409,6 +10214,15 @@ TEXT ·uint16ToBFloat16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c00007fff00007fff<>(SB), Y15
 	VPBROADCASTQ c0000000100000001<>(SB), Y14
 	PCALIGN $32
@@ -8475,6 +10289,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -8496,6 +10320,15 @@ TEXT ·boolToInt32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0101010101010101<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -8533,6 +10366,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -8554,6 +10397,15 @@ TEXT ·bfloat16ToInt32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000000080000000<>(SB), Y15
 	VPBROADCASTQ c4f0000004f000000<>(SB), Y14
 	PCALIGN $32
@@ -8643,6 +10495,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -8664,6 +10526,15 @@ TEXT ·complex64ToInt32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000000080000000<>(SB), Y15
 	VPBROADCASTQ c4f0000004f000000<>(SB), Y14
 	PCALIGN $32
@@ -8763,6 +10634,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -8784,6 +10665,15 @@ TEXT ·int32ToComplex64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -8822,6 +10712,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -8843,6 +10743,15 @@ TEXT ·int32ToBFloat16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c00007fff00007fff<>(SB), Y15
 	VPBROADCASTQ c0000000100000001<>(SB), Y14
 	VPBROADCASTQ c0000000000000000<>(SB), Y13
@@ -9019,6 +10928,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -9040,6 +10959,15 @@ TEXT ·boolToUint32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0101010101010101<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -9077,6 +11005,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -9098,6 +11036,15 @@ TEXT ·bfloat16ToUint32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c41efffffffe00000<>(SB), Y14
 	VPBROADCASTQ c4330000000000000<>(SB), Y13
@@ -9163,6 +11110,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -9184,6 +11141,15 @@ TEXT ·complex64ToUint32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c41efffffffe00000<>(SB), Y14
 	VPBROADCASTQ c4330000000000000<>(SB), Y13
@@ -9254,6 +11220,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -9275,6 +11251,15 @@ TEXT ·uint32ToComplex64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c4b0000004b000000<>(SB), Y15
 	VPBROADCASTQ c5300000053000000<>(SB), Y14
 	VPBROADCASTQ c5300008053000080<>(SB), Y13
@@ -9320,6 +11305,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -9341,6 +11336,15 @@ TEXT ·uint32ToBFloat16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c4b0000004b000000<>(SB), Y14
 	VPBROADCASTQ c5300000053000000<>(SB), Y13
@@ -9456,6 +11460,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $4, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -9477,6 +11491,15 @@ TEXT ·boolToInt64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0101010101010101<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -9514,6 +11537,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -9535,6 +11568,15 @@ TEXT ·bfloat16ToInt64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000000080000000<>(SB), Y15
 	VPBROADCASTQ cc3e0000000000000<>(SB), Y14
 	VPBROADCASTQ c43e0000000000000<>(SB), Y13
@@ -9644,6 +11686,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -9665,6 +11717,15 @@ TEXT ·complex64ToInt64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c8000000080000000<>(SB), Y15
 	VPBROADCASTQ cc3e0000000000000<>(SB), Y14
 	VPBROADCASTQ c43e0000000000000<>(SB), Y13
@@ -9778,6 +11839,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -9799,6 +11870,15 @@ TEXT ·int64ToComplex64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c0010000000000000<>(SB), Y14
 	VPBROADCASTQ c00000000000007ff<>(SB), Y13
@@ -9914,6 +11994,16 @@ stream1:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -9935,6 +12025,15 @@ TEXT ·boolToUint64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0101010101010101<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -9972,6 +12071,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -9993,6 +12102,15 @@ TEXT ·bfloat16ToUint64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c43f0000000000000<>(SB), Y14
 	VPBROADCASTQ c4538000000000000<>(SB), Y13
@@ -10058,6 +12176,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10079,6 +12207,15 @@ TEXT ·complex64ToUint64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c43f0000000000000<>(SB), Y14
 	VPBROADCASTQ c4538000000000000<>(SB), Y13
@@ -10146,6 +12283,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10167,6 +12314,15 @@ TEXT ·uint64ToComplex64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	VPBROADCASTQ c00000000000007ff<>(SB), Y14
 	VPBROADCASTQ c4330000000000000<>(SB), Y13
@@ -10236,6 +12392,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10257,6 +12423,15 @@ TEXT ·boolToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0101010101010101<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -10296,6 +12471,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10317,6 +12502,15 @@ TEXT ·bfloat16ToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VPMOVZXWD 0(SI), Y0
@@ -10354,6 +12548,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10375,6 +12579,15 @@ TEXT ·float16ToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VCVTPH2PS 0(SI), Y0
@@ -10411,6 +12624,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10432,6 +12655,15 @@ TEXT ·complex64ToFloat64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	PCALIGN $32
 loop:
 	VMOVDQU 0(SI), Y0
@@ -10471,6 +12703,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10492,6 +12734,15 @@ TEXT ·boolToComplex64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0101010101010101<>(SB), Y15
 	VPBROADCASTQ c0000000000000000<>(SB), Y14
 	PCALIGN $32
@@ -10532,6 +12783,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10553,6 +12814,15 @@ TEXT ·bfloat16ToComplex64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -10591,6 +12861,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10612,6 +12892,15 @@ TEXT ·float16ToComplex64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -10649,6 +12938,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $2, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10670,6 +12969,15 @@ TEXT ·float64ToComplex64(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0000000000000000<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -10711,6 +13019,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10732,6 +13050,15 @@ TEXT ·boolToFloat32(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c0101010101010101<>(SB), Y15
 	PCALIGN $32
 loop:
@@ -10771,6 +13098,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $1, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10792,6 +13129,15 @@ TEXT ·complex64ToBFloat16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ c00007fff00007fff<>(SB), Y15
 	VPBROADCASTQ c0000000100000001<>(SB), Y14
 	VPBROADCASTQ c0000004000000040<>(SB), Y13
@@ -10882,6 +13228,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $8, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10903,6 +13259,15 @@ TEXT ·repeat1(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $0, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $512
+	JLT start
+	MOVQ DI, AX
+	ANDQ $63, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTB (SI), Y15
 	PCALIGN $32
 loop:
@@ -10935,6 +13300,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $0, AX
+	IMUL3Q $0, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -10956,6 +13331,15 @@ TEXT ·repeat2(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $0, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $256
+	JLT start
+	MOVQ DI, AX
+	ANDQ $62, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTW (SI), Y15
 	PCALIGN $32
 loop:
@@ -10988,6 +13372,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $1, AX
+	IMUL3Q $0, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -11009,6 +13403,15 @@ TEXT ·repeat4(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $0, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $128
+	JLT start
+	MOVQ DI, AX
+	ANDQ $60, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTD (SI), Y15
 	PCALIGN $32
 loop:
@@ -11041,6 +13444,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $2, AX
+	IMUL3Q $0, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -11062,6 +13475,15 @@ TEXT ·repeat8(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $0, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $64
+	JLT start
+	MOVQ DI, AX
+	ANDQ $56, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VPBROADCASTQ (SI), Y15
 	PCALIGN $32
 loop:
@@ -11094,6 +13516,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $3, AX
+	IMUL3Q $0, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -11115,6 +13547,15 @@ TEXT ·repeat16(SB), NOSPLIT, $0-33
 	ADDQ DI, R8
 	IMUL3Q $0, CX, R9
 	ADDQ SI, R9
+	XORQ R10, R10
+	CMPQ CX, $32
+	JLT start
+	MOVQ DI, AX
+	ANDQ $48, AX
+	JEQ start
+	MOVQ R8, R10
+	MOVQ DI, R8
+start:
 	VBROADCASTI128 (SI), Y15
 	PCALIGN $32
 loop:
@@ -11147,6 +13588,16 @@ stream0:
 	JLS loop
 	JMP last
 last:
+	TESTQ R10, R10
+	JEQ aligned
+	MOVQ R10, R8
+	XORQ R10, R10
+	SUBQ AX, DI
+	SHRQ $4, AX
+	IMUL3Q $0, AX, AX
+	SUBQ AX, SI
+	JMP loop
+aligned:
 	SUBQ $64, DI
 	CMPQ DI, R8
 	JEQ done
@@ -11965,302 +14416,1253 @@ stripDone:
 	VZEROUPPER
 	RET
 
-TEXT ·shuffle1(SB), NOSPLIT, $0-48
+TEXT ·strip2(SB), NOSPLIT, $0-32
 	MOVQ dst+0(FP), DI
 	MOVQ src+8(FP), SI
-	MOVQ r+16(FP), DX
-	MOVQ n+24(FP), CX
-	MOVQ dstStep+32(FP), AX
-	MOVQ srcStep+40(FP), BX
-	MOVQ (recipe_offsets+0)(DX), R8
-	VMOVDQU (recipe_masks+0)(DX), X8
+	MOVQ srcColumns+16(FP), CX
+	MOVQ 0(CX), R8
+	ADDQ SI, R8
+	MOVQ 8(CX), R9
+	ADDQ SI, R9
+	MOVQ 16(CX), R10
+	ADDQ SI, R10
+	MOVQ 24(CX), R11
+	ADDQ SI, R11
+	MOVQ 32(CX), R12
+	ADDQ SI, R12
+	MOVQ 40(CX), R13
+	ADDQ SI, R13
+	MOVQ 48(CX), R14
+	ADDQ SI, R14
+	MOVQ 56(CX), R15
+	ADDQ SI, R15
+	IMUL3Q $2, rows+24(FP), DX
+	LEAQ -64(DX), AX
+	XORQ BX, BX
 	PCALIGN $32
-loop:
-	VMOVDQU (SI)(R8*1), X0
-	VPSHUFB X8, X0, X0
-	VMOVDQU X0, (DI)
-	ADDQ AX, DI
-	ADDQ BX, SI
-	DECQ CX
-	JNE loop
+block:
+	LEAQ (DI)(BX*8), SI
+	VMOVDQU 0(R8)(BX*1), Y0
+	VMOVDQU 0(R9)(BX*1), Y1
+	VMOVDQU 0(R10)(BX*1), Y2
+	VMOVDQU 0(R11)(BX*1), Y3
+	VMOVDQU 0(R12)(BX*1), Y4
+	VMOVDQU 0(R13)(BX*1), Y5
+	VMOVDQU 0(R14)(BX*1), Y6
+	VMOVDQU 0(R15)(BX*1), Y7
+	VPUNPCKLWD Y4, Y0, Y8
+	VPUNPCKHWD Y4, Y0, Y0
+	VPUNPCKLWD Y5, Y1, Y4
+	VPUNPCKHWD Y5, Y1, Y1
+	VPUNPCKLWD Y6, Y2, Y5
+	VPUNPCKHWD Y6, Y2, Y2
+	VPUNPCKLWD Y7, Y3, Y6
+	VPUNPCKHWD Y7, Y3, Y3
+	VPUNPCKLWD Y5, Y8, Y7
+	VPUNPCKHWD Y5, Y8, Y5
+	VPUNPCKLWD Y2, Y0, Y8
+	VPUNPCKHWD Y2, Y0, Y0
+	VPUNPCKLWD Y6, Y4, Y2
+	VPUNPCKHWD Y6, Y4, Y4
+	VPUNPCKLWD Y3, Y1, Y6
+	VPUNPCKHWD Y3, Y1, Y1
+	VPUNPCKLWD Y2, Y7, Y3
+	VPUNPCKHWD Y2, Y7, Y2
+	VPUNPCKLWD Y4, Y5, Y7
+	VPUNPCKHWD Y4, Y5, Y4
+	VPUNPCKLWD Y6, Y8, Y5
+	VPUNPCKHWD Y6, Y8, Y6
+	VPUNPCKLWD Y1, Y0, Y8
+	VPUNPCKHWD Y1, Y0, Y0
+	VPERM2I128 $0x20, Y2, Y3, Y1
+	VMOVDQU Y1, 0(SI)
+	VPERM2I128 $0x20, Y4, Y7, Y1
+	VMOVDQU Y1, 32(SI)
+	VPERM2I128 $0x20, Y6, Y5, Y1
+	VMOVDQU Y1, 64(SI)
+	VPERM2I128 $0x20, Y0, Y8, Y1
+	VMOVDQU Y1, 96(SI)
+	VPERM2I128 $0x31, Y2, Y3, Y1
+	VMOVDQU Y1, 128(SI)
+	VPERM2I128 $0x31, Y4, Y7, Y1
+	VMOVDQU Y1, 160(SI)
+	VPERM2I128 $0x31, Y6, Y5, Y1
+	VMOVDQU Y1, 192(SI)
+	VPERM2I128 $0x31, Y0, Y8, Y0
+	VMOVDQU Y0, 224(SI)
+	VMOVDQU 32(R8)(BX*1), Y0
+	VMOVDQU 32(R9)(BX*1), Y1
+	VMOVDQU 32(R10)(BX*1), Y2
+	VMOVDQU 32(R11)(BX*1), Y3
+	VMOVDQU 32(R12)(BX*1), Y4
+	VMOVDQU 32(R13)(BX*1), Y5
+	VMOVDQU 32(R14)(BX*1), Y6
+	VMOVDQU 32(R15)(BX*1), Y7
+	VPUNPCKLWD Y4, Y0, Y8
+	VPUNPCKHWD Y4, Y0, Y0
+	VPUNPCKLWD Y5, Y1, Y4
+	VPUNPCKHWD Y5, Y1, Y1
+	VPUNPCKLWD Y6, Y2, Y5
+	VPUNPCKHWD Y6, Y2, Y2
+	VPUNPCKLWD Y7, Y3, Y6
+	VPUNPCKHWD Y7, Y3, Y3
+	VPUNPCKLWD Y5, Y8, Y7
+	VPUNPCKHWD Y5, Y8, Y5
+	VPUNPCKLWD Y2, Y0, Y8
+	VPUNPCKHWD Y2, Y0, Y0
+	VPUNPCKLWD Y6, Y4, Y2
+	VPUNPCKHWD Y6, Y4, Y4
+	VPUNPCKLWD Y3, Y1, Y6
+	VPUNPCKHWD Y3, Y1, Y1
+	VPUNPCKLWD Y2, Y7, Y3
+	VPUNPCKHWD Y2, Y7, Y2
+	VPUNPCKLWD Y4, Y5, Y7
+	VPUNPCKHWD Y4, Y5, Y4
+	VPUNPCKLWD Y6, Y8, Y5
+	VPUNPCKHWD Y6, Y8, Y6
+	VPUNPCKLWD Y1, Y0, Y8
+	VPUNPCKHWD Y1, Y0, Y0
+	VPERM2I128 $0x20, Y2, Y3, Y1
+	VMOVDQU Y1, 256(SI)
+	VPERM2I128 $0x20, Y4, Y7, Y1
+	VMOVDQU Y1, 288(SI)
+	VPERM2I128 $0x20, Y6, Y5, Y1
+	VMOVDQU Y1, 320(SI)
+	VPERM2I128 $0x20, Y0, Y8, Y1
+	VMOVDQU Y1, 352(SI)
+	VPERM2I128 $0x31, Y2, Y3, Y1
+	VMOVDQU Y1, 384(SI)
+	VPERM2I128 $0x31, Y4, Y7, Y1
+	VMOVDQU Y1, 416(SI)
+	VPERM2I128 $0x31, Y6, Y5, Y1
+	VMOVDQU Y1, 448(SI)
+	VPERM2I128 $0x31, Y0, Y8, Y0
+	VMOVDQU Y0, 480(SI)
+	ADDQ $64, BX
+	CMPQ BX, AX
+	JLE block
+	CMPQ BX, DX
+	JGE blockDone
+	MOVQ AX, BX
+	JMP block
+blockDone:
+	VZEROUPPER
 	RET
 
-TEXT ·shuffle2(SB), NOSPLIT, $0-48
+TEXT ·strip4(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ srcColumns+16(FP), CX
+	MOVQ 0(CX), R8
+	ADDQ SI, R8
+	MOVQ 8(CX), R9
+	ADDQ SI, R9
+	MOVQ 16(CX), R10
+	ADDQ SI, R10
+	MOVQ 24(CX), R11
+	ADDQ SI, R11
+	IMUL3Q $4, rows+24(FP), DX
+	LEAQ -64(DX), AX
+	XORQ BX, BX
+	PCALIGN $32
+block:
+	LEAQ (DI)(BX*4), SI
+	VMOVDQU 0(R8)(BX*1), Y0
+	VMOVDQU 0(R9)(BX*1), Y1
+	VMOVDQU 0(R10)(BX*1), Y2
+	VMOVDQU 0(R11)(BX*1), Y3
+	VPUNPCKLDQ Y2, Y0, Y4
+	VPUNPCKHDQ Y2, Y0, Y0
+	VPUNPCKLDQ Y3, Y1, Y2
+	VPUNPCKHDQ Y3, Y1, Y1
+	VPUNPCKLDQ Y2, Y4, Y3
+	VPUNPCKHDQ Y2, Y4, Y2
+	VPUNPCKLDQ Y1, Y0, Y4
+	VPUNPCKHDQ Y1, Y0, Y0
+	VPERM2I128 $0x20, Y2, Y3, Y1
+	VMOVDQU Y1, 0(SI)
+	VPERM2I128 $0x20, Y0, Y4, Y1
+	VMOVDQU Y1, 32(SI)
+	VPERM2I128 $0x31, Y2, Y3, Y1
+	VMOVDQU Y1, 64(SI)
+	VPERM2I128 $0x31, Y0, Y4, Y0
+	VMOVDQU Y0, 96(SI)
+	VMOVDQU 32(R8)(BX*1), Y0
+	VMOVDQU 32(R9)(BX*1), Y1
+	VMOVDQU 32(R10)(BX*1), Y2
+	VMOVDQU 32(R11)(BX*1), Y3
+	VPUNPCKLDQ Y2, Y0, Y4
+	VPUNPCKHDQ Y2, Y0, Y0
+	VPUNPCKLDQ Y3, Y1, Y2
+	VPUNPCKHDQ Y3, Y1, Y1
+	VPUNPCKLDQ Y2, Y4, Y3
+	VPUNPCKHDQ Y2, Y4, Y2
+	VPUNPCKLDQ Y1, Y0, Y4
+	VPUNPCKHDQ Y1, Y0, Y0
+	VPERM2I128 $0x20, Y2, Y3, Y1
+	VMOVDQU Y1, 128(SI)
+	VPERM2I128 $0x20, Y0, Y4, Y1
+	VMOVDQU Y1, 160(SI)
+	VPERM2I128 $0x31, Y2, Y3, Y1
+	VMOVDQU Y1, 192(SI)
+	VPERM2I128 $0x31, Y0, Y4, Y0
+	VMOVDQU Y0, 224(SI)
+	ADDQ $64, BX
+	CMPQ BX, AX
+	JLE block
+	CMPQ BX, DX
+	JGE blockDone
+	MOVQ AX, BX
+	JMP block
+blockDone:
+	VZEROUPPER
+	RET
+
+TEXT ·strip8(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ srcColumns+16(FP), CX
+	MOVQ 0(CX), R8
+	ADDQ SI, R8
+	MOVQ 8(CX), R9
+	ADDQ SI, R9
+	IMUL3Q $8, rows+24(FP), DX
+	LEAQ -64(DX), AX
+	XORQ BX, BX
+	PCALIGN $32
+block:
+	LEAQ (DI)(BX*2), SI
+	VMOVDQU 0(R8)(BX*1), Y0
+	VMOVDQU 0(R9)(BX*1), Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VPERM2I128 $0x20, Y0, Y2, Y1
+	VMOVDQU Y1, 0(SI)
+	VPERM2I128 $0x31, Y0, Y2, Y0
+	VMOVDQU Y0, 32(SI)
+	VMOVDQU 32(R8)(BX*1), Y0
+	VMOVDQU 32(R9)(BX*1), Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VPERM2I128 $0x20, Y0, Y2, Y1
+	VMOVDQU Y1, 64(SI)
+	VPERM2I128 $0x31, Y0, Y2, Y0
+	VMOVDQU Y0, 96(SI)
+	ADDQ $64, BX
+	CMPQ BX, AX
+	JLE block
+	CMPQ BX, DX
+	JGE blockDone
+	MOVQ AX, BX
+	JMP block
+blockDone:
+	VZEROUPPER
+	RET
+
+TEXT ·shuffle1(SB), NOSPLIT, $0-32
 	MOVQ dst+0(FP), DI
 	MOVQ src+8(FP), SI
 	MOVQ r+16(FP), DX
-	MOVQ n+24(FP), CX
-	MOVQ dstStep+32(FP), AX
-	MOVQ srcStep+40(FP), BX
 	MOVQ (recipe_offsets+0)(DX), R8
-	VMOVDQU (recipe_masks+0)(DX), X8
-	MOVQ (recipe_offsets+8)(DX), R9
-	VMOVDQU (recipe_masks+16)(DX), X9
+	VBROADCASTI128 (recipe_masks+0)(DX), Y8
+	MOVQ c+24(FP), DX
+	XORQ BX, BX
+row:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ course_pairs(DX), CX
+	TESTQ CX, CX
+	JEQ last
+	MOVQ course_srcStep(DX), AX
+	CMPQ course_dstStep(DX), $16
+	JNE apart
+	MOVQ AX, DX
+	ADDQ SI, AX
 	PCALIGN $32
-loop:
+adjacent:
 	VMOVDQU (SI)(R8*1), X0
-	VPSHUFB X8, X0, X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU Y0, (DI)
+	ADDQ $32, DI
+	LEAQ (SI)(DX*2), SI
+	LEAQ (AX)(DX*2), AX
+	DECQ CX
+	JNE adjacent
+	MOVQ c+24(FP), DX
+	JMP last
+apart:
+	ADDQ SI, AX
+	PCALIGN $32
+halves:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU X0, (DI)
+	ADDQ course_dstStep(DX), DI
+	VEXTRACTI128 $1, Y0, (DI)
+	ADDQ course_dstStep(DX), DI
+	ADDQ course_srcStep(DX), AX
+	MOVQ AX, SI
+	ADDQ course_srcStep(DX), AX
+	DECQ CX
+	JNE halves
+last:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ SI, AX
+	ADDQ course_srcLast(DX), SI
+	ADDQ (course_srcLast+8)(DX), AX
+	PCALIGN $32
+ending:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	MOVQ course_dstLast(DX), CX
+	VMOVDQU X0, (DI)(CX*1)
+	MOVQ (course_dstLast+8)(DX), CX
+	VEXTRACTI128 $1, Y0, (DI)(CX*1)
+	INCQ BX
+	CMPQ BX, course_rows(DX)
+	JLT row
+	VZEROUPPER
+	RET
+
+TEXT ·shuffle2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ r+16(FP), DX
+	MOVQ (recipe_offsets+0)(DX), R8
+	VBROADCASTI128 (recipe_masks+0)(DX), Y8
+	MOVQ (recipe_offsets+8)(DX), R9
+	VBROADCASTI128 (recipe_masks+16)(DX), Y9
+	MOVQ c+24(FP), DX
+	XORQ BX, BX
+row:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ course_pairs(DX), CX
+	TESTQ CX, CX
+	JEQ last
+	MOVQ course_srcStep(DX), AX
+	CMPQ course_dstStep(DX), $16
+	JNE apart
+	MOVQ AX, DX
+	ADDQ SI, AX
+	PCALIGN $32
+adjacent:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVDQU (SI)(R9*1), X1
-	VPSHUFB X9, X1, X1
-	VPOR X1, X0, X0
-	VMOVDQU X0, (DI)
-	ADDQ AX, DI
-	ADDQ BX, SI
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU Y0, (DI)
+	ADDQ $32, DI
+	LEAQ (SI)(DX*2), SI
+	LEAQ (AX)(DX*2), AX
 	DECQ CX
-	JNE loop
+	JNE adjacent
+	MOVQ c+24(FP), DX
+	JMP last
+apart:
+	ADDQ SI, AX
+	PCALIGN $32
+halves:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU X0, (DI)
+	ADDQ course_dstStep(DX), DI
+	VEXTRACTI128 $1, Y0, (DI)
+	ADDQ course_dstStep(DX), DI
+	ADDQ course_srcStep(DX), AX
+	MOVQ AX, SI
+	ADDQ course_srcStep(DX), AX
+	DECQ CX
+	JNE halves
+last:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ SI, AX
+	ADDQ course_srcLast(DX), SI
+	ADDQ (course_srcLast+8)(DX), AX
+	PCALIGN $32
+ending:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	MOVQ course_dstLast(DX), CX
+	VMOVDQU X0, (DI)(CX*1)
+	MOVQ (course_dstLast+8)(DX), CX
+	VEXTRACTI128 $1, Y0, (DI)(CX*1)
+	INCQ BX
+	CMPQ BX, course_rows(DX)
+	JLT row
+	VZEROUPPER
 	RET
 
-TEXT ·shuffle3(SB), NOSPLIT, $0-48
+TEXT ·shuffle3(SB), NOSPLIT, $0-32
 	MOVQ dst+0(FP), DI
 	MOVQ src+8(FP), SI
 	MOVQ r+16(FP), DX
-	MOVQ n+24(FP), CX
-	MOVQ dstStep+32(FP), AX
-	MOVQ srcStep+40(FP), BX
 	MOVQ (recipe_offsets+0)(DX), R8
-	VMOVDQU (recipe_masks+0)(DX), X8
+	VBROADCASTI128 (recipe_masks+0)(DX), Y8
 	MOVQ (recipe_offsets+8)(DX), R9
-	VMOVDQU (recipe_masks+16)(DX), X9
+	VBROADCASTI128 (recipe_masks+16)(DX), Y9
 	MOVQ (recipe_offsets+16)(DX), R10
-	VMOVDQU (recipe_masks+32)(DX), X10
+	VBROADCASTI128 (recipe_masks+32)(DX), Y10
+	MOVQ c+24(FP), DX
+	XORQ BX, BX
+row:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ course_pairs(DX), CX
+	TESTQ CX, CX
+	JEQ last
+	MOVQ course_srcStep(DX), AX
+	CMPQ course_dstStep(DX), $16
+	JNE apart
+	MOVQ AX, DX
+	ADDQ SI, AX
 	PCALIGN $32
-loop:
+adjacent:
 	VMOVDQU (SI)(R8*1), X0
-	VPSHUFB X8, X0, X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVDQU (SI)(R9*1), X1
-	VPSHUFB X9, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R10*1), X1
-	VPSHUFB X10, X1, X1
-	VPOR X1, X0, X0
-	VMOVDQU X0, (DI)
-	ADDQ AX, DI
-	ADDQ BX, SI
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU Y0, (DI)
+	ADDQ $32, DI
+	LEAQ (SI)(DX*2), SI
+	LEAQ (AX)(DX*2), AX
 	DECQ CX
-	JNE loop
+	JNE adjacent
+	MOVQ c+24(FP), DX
+	JMP last
+apart:
+	ADDQ SI, AX
+	PCALIGN $32
+halves:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R10*1), X1
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU X0, (DI)
+	ADDQ course_dstStep(DX), DI
+	VEXTRACTI128 $1, Y0, (DI)
+	ADDQ course_dstStep(DX), DI
+	ADDQ course_srcStep(DX), AX
+	MOVQ AX, SI
+	ADDQ course_srcStep(DX), AX
+	DECQ CX
+	JNE halves
+last:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ SI, AX
+	ADDQ course_srcLast(DX), SI
+	ADDQ (course_srcLast+8)(DX), AX
+	PCALIGN $32
+ending:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R10*1), X1
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
+	MOVQ course_dstLast(DX), CX
+	VMOVDQU X0, (DI)(CX*1)
+	MOVQ (course_dstLast+8)(DX), CX
+	VEXTRACTI128 $1, Y0, (DI)(CX*1)
+	INCQ BX
+	CMPQ BX, course_rows(DX)
+	JLT row
+	VZEROUPPER
 	RET
 
-TEXT ·shuffle4(SB), NOSPLIT, $0-48
+TEXT ·shuffle4(SB), NOSPLIT, $0-32
 	MOVQ dst+0(FP), DI
 	MOVQ src+8(FP), SI
 	MOVQ r+16(FP), DX
-	MOVQ n+24(FP), CX
-	MOVQ dstStep+32(FP), AX
-	MOVQ srcStep+40(FP), BX
 	MOVQ (recipe_offsets+0)(DX), R8
-	VMOVDQU (recipe_masks+0)(DX), X8
+	VBROADCASTI128 (recipe_masks+0)(DX), Y8
 	MOVQ (recipe_offsets+8)(DX), R9
-	VMOVDQU (recipe_masks+16)(DX), X9
+	VBROADCASTI128 (recipe_masks+16)(DX), Y9
 	MOVQ (recipe_offsets+16)(DX), R10
-	VMOVDQU (recipe_masks+32)(DX), X10
+	VBROADCASTI128 (recipe_masks+32)(DX), Y10
 	MOVQ (recipe_offsets+24)(DX), R11
-	VMOVDQU (recipe_masks+48)(DX), X11
+	VBROADCASTI128 (recipe_masks+48)(DX), Y11
+	MOVQ c+24(FP), DX
+	XORQ BX, BX
+row:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ course_pairs(DX), CX
+	TESTQ CX, CX
+	JEQ last
+	MOVQ course_srcStep(DX), AX
+	CMPQ course_dstStep(DX), $16
+	JNE apart
+	MOVQ AX, DX
+	ADDQ SI, AX
 	PCALIGN $32
-loop:
+adjacent:
 	VMOVDQU (SI)(R8*1), X0
-	VPSHUFB X8, X0, X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVDQU (SI)(R9*1), X1
-	VPSHUFB X9, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R10*1), X1
-	VPSHUFB X10, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R11*1), X1
-	VPSHUFB X11, X1, X1
-	VPOR X1, X0, X0
-	VMOVDQU X0, (DI)
-	ADDQ AX, DI
-	ADDQ BX, SI
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU Y0, (DI)
+	ADDQ $32, DI
+	LEAQ (SI)(DX*2), SI
+	LEAQ (AX)(DX*2), AX
 	DECQ CX
-	JNE loop
+	JNE adjacent
+	MOVQ c+24(FP), DX
+	JMP last
+apart:
+	ADDQ SI, AX
+	PCALIGN $32
+halves:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R10*1), X1
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R11*1), X1
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU X0, (DI)
+	ADDQ course_dstStep(DX), DI
+	VEXTRACTI128 $1, Y0, (DI)
+	ADDQ course_dstStep(DX), DI
+	ADDQ course_srcStep(DX), AX
+	MOVQ AX, SI
+	ADDQ course_srcStep(DX), AX
+	DECQ CX
+	JNE halves
+last:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ SI, AX
+	ADDQ course_srcLast(DX), SI
+	ADDQ (course_srcLast+8)(DX), AX
+	PCALIGN $32
+ending:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R10*1), X1
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R11*1), X1
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
+	MOVQ course_dstLast(DX), CX
+	VMOVDQU X0, (DI)(CX*1)
+	MOVQ (course_dstLast+8)(DX), CX
+	VEXTRACTI128 $1, Y0, (DI)(CX*1)
+	INCQ BX
+	CMPQ BX, course_rows(DX)
+	JLT row
+	VZEROUPPER
 	RET
 
-TEXT ·shuffle5(SB), NOSPLIT, $0-48
+TEXT ·shuffle5(SB), NOSPLIT, $0-32
 	MOVQ dst+0(FP), DI
 	MOVQ src+8(FP), SI
 	MOVQ r+16(FP), DX
-	MOVQ n+24(FP), CX
-	MOVQ dstStep+32(FP), AX
-	MOVQ srcStep+40(FP), BX
 	MOVQ (recipe_offsets+0)(DX), R8
-	VMOVDQU (recipe_masks+0)(DX), X8
+	VBROADCASTI128 (recipe_masks+0)(DX), Y8
 	MOVQ (recipe_offsets+8)(DX), R9
-	VMOVDQU (recipe_masks+16)(DX), X9
+	VBROADCASTI128 (recipe_masks+16)(DX), Y9
 	MOVQ (recipe_offsets+16)(DX), R10
-	VMOVDQU (recipe_masks+32)(DX), X10
+	VBROADCASTI128 (recipe_masks+32)(DX), Y10
 	MOVQ (recipe_offsets+24)(DX), R11
-	VMOVDQU (recipe_masks+48)(DX), X11
+	VBROADCASTI128 (recipe_masks+48)(DX), Y11
 	MOVQ (recipe_offsets+32)(DX), R12
-	VMOVDQU (recipe_masks+64)(DX), X12
+	VBROADCASTI128 (recipe_masks+64)(DX), Y12
+	MOVQ c+24(FP), DX
+	XORQ BX, BX
+row:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ course_pairs(DX), CX
+	TESTQ CX, CX
+	JEQ last
+	MOVQ course_srcStep(DX), AX
+	CMPQ course_dstStep(DX), $16
+	JNE apart
+	MOVQ AX, DX
+	ADDQ SI, AX
 	PCALIGN $32
-loop:
+adjacent:
 	VMOVDQU (SI)(R8*1), X0
-	VPSHUFB X8, X0, X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVDQU (SI)(R9*1), X1
-	VPSHUFB X9, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R10*1), X1
-	VPSHUFB X10, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R11*1), X1
-	VPSHUFB X11, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R12*1), X1
-	VPSHUFB X12, X1, X1
-	VPOR X1, X0, X0
-	VMOVDQU X0, (DI)
-	ADDQ AX, DI
-	ADDQ BX, SI
+	VINSERTI128 $1, (AX)(R12*1), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU Y0, (DI)
+	ADDQ $32, DI
+	LEAQ (SI)(DX*2), SI
+	LEAQ (AX)(DX*2), AX
 	DECQ CX
-	JNE loop
+	JNE adjacent
+	MOVQ c+24(FP), DX
+	JMP last
+apart:
+	ADDQ SI, AX
+	PCALIGN $32
+halves:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R10*1), X1
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R11*1), X1
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R12*1), X1
+	VINSERTI128 $1, (AX)(R12*1), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU X0, (DI)
+	ADDQ course_dstStep(DX), DI
+	VEXTRACTI128 $1, Y0, (DI)
+	ADDQ course_dstStep(DX), DI
+	ADDQ course_srcStep(DX), AX
+	MOVQ AX, SI
+	ADDQ course_srcStep(DX), AX
+	DECQ CX
+	JNE halves
+last:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ SI, AX
+	ADDQ course_srcLast(DX), SI
+	ADDQ (course_srcLast+8)(DX), AX
+	PCALIGN $32
+ending:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R10*1), X1
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R11*1), X1
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R12*1), X1
+	VINSERTI128 $1, (AX)(R12*1), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
+	VPOR Y1, Y0, Y0
+	MOVQ course_dstLast(DX), CX
+	VMOVDQU X0, (DI)(CX*1)
+	MOVQ (course_dstLast+8)(DX), CX
+	VEXTRACTI128 $1, Y0, (DI)(CX*1)
+	INCQ BX
+	CMPQ BX, course_rows(DX)
+	JLT row
+	VZEROUPPER
 	RET
 
-TEXT ·shuffle6(SB), NOSPLIT, $0-48
+TEXT ·shuffle6(SB), NOSPLIT, $0-32
 	MOVQ dst+0(FP), DI
 	MOVQ src+8(FP), SI
 	MOVQ r+16(FP), DX
-	MOVQ n+24(FP), CX
-	MOVQ dstStep+32(FP), AX
-	MOVQ srcStep+40(FP), BX
 	MOVQ (recipe_offsets+0)(DX), R8
-	VMOVDQU (recipe_masks+0)(DX), X8
+	VBROADCASTI128 (recipe_masks+0)(DX), Y8
 	MOVQ (recipe_offsets+8)(DX), R9
-	VMOVDQU (recipe_masks+16)(DX), X9
+	VBROADCASTI128 (recipe_masks+16)(DX), Y9
 	MOVQ (recipe_offsets+16)(DX), R10
-	VMOVDQU (recipe_masks+32)(DX), X10
+	VBROADCASTI128 (recipe_masks+32)(DX), Y10
 	MOVQ (recipe_offsets+24)(DX), R11
-	VMOVDQU (recipe_masks+48)(DX), X11
+	VBROADCASTI128 (recipe_masks+48)(DX), Y11
 	MOVQ (recipe_offsets+32)(DX), R12
-	VMOVDQU (recipe_masks+64)(DX), X12
+	VBROADCASTI128 (recipe_masks+64)(DX), Y12
 	MOVQ (recipe_offsets+40)(DX), R13
-	VMOVDQU (recipe_masks+80)(DX), X13
+	VBROADCASTI128 (recipe_masks+80)(DX), Y13
+	MOVQ c+24(FP), DX
+	XORQ BX, BX
+row:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ course_pairs(DX), CX
+	TESTQ CX, CX
+	JEQ last
+	MOVQ course_srcStep(DX), AX
+	CMPQ course_dstStep(DX), $16
+	JNE apart
+	MOVQ AX, DX
+	ADDQ SI, AX
 	PCALIGN $32
-loop:
+adjacent:
 	VMOVDQU (SI)(R8*1), X0
-	VPSHUFB X8, X0, X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVDQU (SI)(R9*1), X1
-	VPSHUFB X9, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R10*1), X1
-	VPSHUFB X10, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R11*1), X1
-	VPSHUFB X11, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R12*1), X1
-	VPSHUFB X12, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R12*1), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R13*1), X1
-	VPSHUFB X13, X1, X1
-	VPOR X1, X0, X0
-	VMOVDQU X0, (DI)
-	ADDQ AX, DI
-	ADDQ BX, SI
+	VINSERTI128 $1, (AX)(R13*1), Y1, Y1
+	VPSHUFB Y13, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU Y0, (DI)
+	ADDQ $32, DI
+	LEAQ (SI)(DX*2), SI
+	LEAQ (AX)(DX*2), AX
 	DECQ CX
-	JNE loop
+	JNE adjacent
+	MOVQ c+24(FP), DX
+	JMP last
+apart:
+	ADDQ SI, AX
+	PCALIGN $32
+halves:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R10*1), X1
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R11*1), X1
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R12*1), X1
+	VINSERTI128 $1, (AX)(R12*1), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R13*1), X1
+	VINSERTI128 $1, (AX)(R13*1), Y1, Y1
+	VPSHUFB Y13, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU X0, (DI)
+	ADDQ course_dstStep(DX), DI
+	VEXTRACTI128 $1, Y0, (DI)
+	ADDQ course_dstStep(DX), DI
+	ADDQ course_srcStep(DX), AX
+	MOVQ AX, SI
+	ADDQ course_srcStep(DX), AX
+	DECQ CX
+	JNE halves
+last:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ SI, AX
+	ADDQ course_srcLast(DX), SI
+	ADDQ (course_srcLast+8)(DX), AX
+	PCALIGN $32
+ending:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R10*1), X1
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R11*1), X1
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R12*1), X1
+	VINSERTI128 $1, (AX)(R12*1), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R13*1), X1
+	VINSERTI128 $1, (AX)(R13*1), Y1, Y1
+	VPSHUFB Y13, Y1, Y1
+	VPOR Y1, Y0, Y0
+	MOVQ course_dstLast(DX), CX
+	VMOVDQU X0, (DI)(CX*1)
+	MOVQ (course_dstLast+8)(DX), CX
+	VEXTRACTI128 $1, Y0, (DI)(CX*1)
+	INCQ BX
+	CMPQ BX, course_rows(DX)
+	JLT row
+	VZEROUPPER
 	RET
 
-TEXT ·shuffle7(SB), NOSPLIT, $0-48
+TEXT ·shuffle7(SB), NOSPLIT, $0-32
 	MOVQ dst+0(FP), DI
 	MOVQ src+8(FP), SI
 	MOVQ r+16(FP), DX
-	MOVQ n+24(FP), CX
-	MOVQ dstStep+32(FP), AX
-	MOVQ srcStep+40(FP), BX
 	MOVQ (recipe_offsets+0)(DX), R8
-	VMOVDQU (recipe_masks+0)(DX), X8
+	VBROADCASTI128 (recipe_masks+0)(DX), Y8
 	MOVQ (recipe_offsets+8)(DX), R9
-	VMOVDQU (recipe_masks+16)(DX), X9
+	VBROADCASTI128 (recipe_masks+16)(DX), Y9
 	MOVQ (recipe_offsets+16)(DX), R10
-	VMOVDQU (recipe_masks+32)(DX), X10
+	VBROADCASTI128 (recipe_masks+32)(DX), Y10
 	MOVQ (recipe_offsets+24)(DX), R11
-	VMOVDQU (recipe_masks+48)(DX), X11
+	VBROADCASTI128 (recipe_masks+48)(DX), Y11
 	MOVQ (recipe_offsets+32)(DX), R12
-	VMOVDQU (recipe_masks+64)(DX), X12
+	VBROADCASTI128 (recipe_masks+64)(DX), Y12
 	MOVQ (recipe_offsets+40)(DX), R13
-	VMOVDQU (recipe_masks+80)(DX), X13
+	VBROADCASTI128 (recipe_masks+80)(DX), Y13
 	MOVQ (recipe_offsets+48)(DX), R14
-	VMOVDQU (recipe_masks+96)(DX), X14
+	VBROADCASTI128 (recipe_masks+96)(DX), Y14
+	MOVQ c+24(FP), DX
+	XORQ BX, BX
+row:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ course_pairs(DX), CX
+	TESTQ CX, CX
+	JEQ last
+	MOVQ course_srcStep(DX), AX
+	CMPQ course_dstStep(DX), $16
+	JNE apart
+	MOVQ AX, DX
+	ADDQ SI, AX
 	PCALIGN $32
-loop:
+adjacent:
 	VMOVDQU (SI)(R8*1), X0
-	VPSHUFB X8, X0, X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVDQU (SI)(R9*1), X1
-	VPSHUFB X9, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R10*1), X1
-	VPSHUFB X10, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R11*1), X1
-	VPSHUFB X11, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R12*1), X1
-	VPSHUFB X12, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R12*1), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R13*1), X1
-	VPSHUFB X13, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R13*1), Y1, Y1
+	VPSHUFB Y13, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R14*1), X1
-	VPSHUFB X14, X1, X1
-	VPOR X1, X0, X0
-	VMOVDQU X0, (DI)
-	ADDQ AX, DI
-	ADDQ BX, SI
+	VINSERTI128 $1, (AX)(R14*1), Y1, Y1
+	VPSHUFB Y14, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU Y0, (DI)
+	ADDQ $32, DI
+	LEAQ (SI)(DX*2), SI
+	LEAQ (AX)(DX*2), AX
 	DECQ CX
-	JNE loop
+	JNE adjacent
+	MOVQ c+24(FP), DX
+	JMP last
+apart:
+	ADDQ SI, AX
+	PCALIGN $32
+halves:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R10*1), X1
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R11*1), X1
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R12*1), X1
+	VINSERTI128 $1, (AX)(R12*1), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R13*1), X1
+	VINSERTI128 $1, (AX)(R13*1), Y1, Y1
+	VPSHUFB Y13, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R14*1), X1
+	VINSERTI128 $1, (AX)(R14*1), Y1, Y1
+	VPSHUFB Y14, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU X0, (DI)
+	ADDQ course_dstStep(DX), DI
+	VEXTRACTI128 $1, Y0, (DI)
+	ADDQ course_dstStep(DX), DI
+	ADDQ course_srcStep(DX), AX
+	MOVQ AX, SI
+	ADDQ course_srcStep(DX), AX
+	DECQ CX
+	JNE halves
+last:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ SI, AX
+	ADDQ course_srcLast(DX), SI
+	ADDQ (course_srcLast+8)(DX), AX
+	PCALIGN $32
+ending:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R10*1), X1
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R11*1), X1
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R12*1), X1
+	VINSERTI128 $1, (AX)(R12*1), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R13*1), X1
+	VINSERTI128 $1, (AX)(R13*1), Y1, Y1
+	VPSHUFB Y13, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R14*1), X1
+	VINSERTI128 $1, (AX)(R14*1), Y1, Y1
+	VPSHUFB Y14, Y1, Y1
+	VPOR Y1, Y0, Y0
+	MOVQ course_dstLast(DX), CX
+	VMOVDQU X0, (DI)(CX*1)
+	MOVQ (course_dstLast+8)(DX), CX
+	VEXTRACTI128 $1, Y0, (DI)(CX*1)
+	INCQ BX
+	CMPQ BX, course_rows(DX)
+	JLT row
+	VZEROUPPER
 	RET
 
-TEXT ·shuffle8(SB), NOSPLIT, $0-48
+TEXT ·shuffle8(SB), NOSPLIT, $0-32
 	MOVQ dst+0(FP), DI
 	MOVQ src+8(FP), SI
 	MOVQ r+16(FP), DX
-	MOVQ n+24(FP), CX
-	MOVQ dstStep+32(FP), AX
-	MOVQ srcStep+40(FP), BX
 	MOVQ (recipe_offsets+0)(DX), R8
-	VMOVDQU (recipe_masks+0)(DX), X8
+	VBROADCASTI128 (recipe_masks+0)(DX), Y8
 	MOVQ (recipe_offsets+8)(DX), R9
-	VMOVDQU (recipe_masks+16)(DX), X9
+	VBROADCASTI128 (recipe_masks+16)(DX), Y9
 	MOVQ (recipe_offsets+16)(DX), R10
-	VMOVDQU (recipe_masks+32)(DX), X10
+	VBROADCASTI128 (recipe_masks+32)(DX), Y10
 	MOVQ (recipe_offsets+24)(DX), R11
-	VMOVDQU (recipe_masks+48)(DX), X11
+	VBROADCASTI128 (recipe_masks+48)(DX), Y11
 	MOVQ (recipe_offsets+32)(DX), R12
-	VMOVDQU (recipe_masks+64)(DX), X12
+	VBROADCASTI128 (recipe_masks+64)(DX), Y12
 	MOVQ (recipe_offsets+40)(DX), R13
-	VMOVDQU (recipe_masks+80)(DX), X13
+	VBROADCASTI128 (recipe_masks+80)(DX), Y13
 	MOVQ (recipe_offsets+48)(DX), R14
-	VMOVDQU (recipe_masks+96)(DX), X14
+	VBROADCASTI128 (recipe_masks+96)(DX), Y14
 	MOVQ (recipe_offsets+56)(DX), R15
-	VMOVDQU (recipe_masks+112)(DX), X15
+	VBROADCASTI128 (recipe_masks+112)(DX), Y15
+	MOVQ c+24(FP), DX
+	XORQ BX, BX
+row:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ course_pairs(DX), CX
+	TESTQ CX, CX
+	JEQ last
+	MOVQ course_srcStep(DX), AX
+	CMPQ course_dstStep(DX), $16
+	JNE apart
+	MOVQ AX, DX
+	ADDQ SI, AX
 	PCALIGN $32
-loop:
+adjacent:
 	VMOVDQU (SI)(R8*1), X0
-	VPSHUFB X8, X0, X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVDQU (SI)(R9*1), X1
-	VPSHUFB X9, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R10*1), X1
-	VPSHUFB X10, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R11*1), X1
-	VPSHUFB X11, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R12*1), X1
-	VPSHUFB X12, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R12*1), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R13*1), X1
-	VPSHUFB X13, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R13*1), Y1, Y1
+	VPSHUFB Y13, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R14*1), X1
-	VPSHUFB X14, X1, X1
-	VPOR X1, X0, X0
+	VINSERTI128 $1, (AX)(R14*1), Y1, Y1
+	VPSHUFB Y14, Y1, Y1
+	VPOR Y1, Y0, Y0
 	VMOVDQU (SI)(R15*1), X1
-	VPSHUFB X15, X1, X1
-	VPOR X1, X0, X0
-	VMOVDQU X0, (DI)
-	ADDQ AX, DI
-	ADDQ BX, SI
+	VINSERTI128 $1, (AX)(R15*1), Y1, Y1
+	VPSHUFB Y15, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU Y0, (DI)
+	ADDQ $32, DI
+	LEAQ (SI)(DX*2), SI
+	LEAQ (AX)(DX*2), AX
 	DECQ CX
-	JNE loop
+	JNE adjacent
+	MOVQ c+24(FP), DX
+	JMP last
+apart:
+	ADDQ SI, AX
+	PCALIGN $32
+halves:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R10*1), X1
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R11*1), X1
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R12*1), X1
+	VINSERTI128 $1, (AX)(R12*1), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R13*1), X1
+	VINSERTI128 $1, (AX)(R13*1), Y1, Y1
+	VPSHUFB Y13, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R14*1), X1
+	VINSERTI128 $1, (AX)(R14*1), Y1, Y1
+	VPSHUFB Y14, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R15*1), X1
+	VINSERTI128 $1, (AX)(R15*1), Y1, Y1
+	VPSHUFB Y15, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU X0, (DI)
+	ADDQ course_dstStep(DX), DI
+	VEXTRACTI128 $1, Y0, (DI)
+	ADDQ course_dstStep(DX), DI
+	ADDQ course_srcStep(DX), AX
+	MOVQ AX, SI
+	ADDQ course_srcStep(DX), AX
+	DECQ CX
+	JNE halves
+last:
+	MOVQ course_dstRows(DX), DI
+	MOVQ (DI)(BX*8), DI
+	ADDQ dst+0(FP), DI
+	MOVQ course_srcRows(DX), SI
+	MOVQ (SI)(BX*8), SI
+	ADDQ src+8(FP), SI
+	MOVQ SI, AX
+	ADDQ course_srcLast(DX), SI
+	ADDQ (course_srcLast+8)(DX), AX
+	PCALIGN $32
+ending:
+	VMOVDQU (SI)(R8*1), X0
+	VINSERTI128 $1, (AX)(R8*1), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VMOVDQU (SI)(R9*1), X1
+	VINSERTI128 $1, (AX)(R9*1), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R10*1), X1
+	VINSERTI128 $1, (AX)(R10*1), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R11*1), X1
+	VINSERTI128 $1, (AX)(R11*1), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R12*1), X1
+	VINSERTI128 $1, (AX)(R12*1), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R13*1), X1
+	VINSERTI128 $1, (AX)(R13*1), Y1, Y1
+	VPSHUFB Y13, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R14*1), X1
+	VINSERTI128 $1, (AX)(R14*1), Y1, Y1
+	VPSHUFB Y14, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVDQU (SI)(R15*1), X1
+	VINSERTI128 $1, (AX)(R15*1), Y1, Y1
+	VPSHUFB Y15, Y1, Y1
+	VPOR Y1, Y0, Y0
+	MOVQ course_dstLast(DX), CX
+	VMOVDQU X0, (DI)(CX*1)
+	MOVQ (course_dstLast+8)(DX), CX
+	VEXTRACTI128 $1, Y0, (DI)(CX*1)
+	INCQ BX
+	CMPQ BX, course_rows(DX)
+	JLT row
+	VZEROUPPER
 	RET

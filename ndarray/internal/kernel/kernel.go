@@ -45,8 +45,9 @@ func isNumber(d dlpack.DType) bool {
 
 // workspace is the memory that one goroutine needs for a copy.
 type workspace struct {
-	between relay // First, so that it is aligned.
+	relay   relay // First, so that it is aligned.
 	plan    plan
+	course  course
 	buffers [2][]byte
 }
 
@@ -66,7 +67,7 @@ func Copy(shape []int64, dst, src Operand) {
 	p := &w.plan
 	if p.route.find(dst.DType, src.DType); p.route.length > 0 && isFill(shape, src.Strides) {
 		// Convert the one number once.
-		p.route.run(unsafe.Pointer(&p.number), src.Data, 1, cached, &w.between)
+		p.route.run(unsafe.Pointer(&p.number), src.Data, 1, cached, &w.relay)
 		src.Data, src.DType, src.Padded = unsafe.Pointer(&p.number), dst.DType, true
 		p.route.length = 0
 	}

@@ -24,10 +24,10 @@ func (w *workspace) copyPacked(p *plan, dst, src unsafe.Pointer, dstOffset, srcO
 		}
 		if p.route.length > 0 {
 			if !p.dst.packed && a.dst == p.dst.width {
-				p.route.run(unsafe.Add(dst, d), row, n, cached, &w.between)
+				p.route.run(unsafe.Add(dst, d), row, n, cached, &w.relay)
 				continue
 			}
-			p.route.run(converted, row, n, cached, &w.between)
+			p.route.run(converted, row, n, cached, &w.relay)
 			row = converted
 		}
 		if p.dst.packed {

@@ -12,7 +12,7 @@ import (
 // with small arrays.
 var (
 	fetchBytes  = 4 << 20   // A copy that reads and writes this much prefetches.
-	streamBytes = 24 << 20  // From here it writes past the cache.
+	streamBytes = 16 << 20  // From here it writes past the cache.
 	shareBytes  = 192 << 10 // The least that is worth handing to a running goroutine.
 	wakeBytes   = 1 << 20   // The least that is worth starting one.
 	tileBytes   = 16 << 10  // A tile that stays in the L1 cache.
@@ -20,10 +20,13 @@ var (
 	largeTileBytes = 256 << 10
 	largeRowBytes  = 1024
 	smallRowBytes  = 256
+	runTileBytes   = 1 << 20 // The most that a tile of long runs takes, which needs no buffer.
+
 )
 
 const (
 	longRow  = 1024 // The bytes from which a row is worth a call of its own.
+	fewRows  = 16   // So many rows can be written side by side at full speed.
 	maxTable = 1024 // About the most rows, or columns of several axes, in a tile.
 )
 
@@ -46,6 +49,7 @@ const (
 	storeNothing   storer = iota // The loader writes to the destination.
 	storeWhole                   // The tile is one run in the destination.
 	storeRows                    // Each row is a long run.
+	storeStrips                  // Likewise, from a buffer of strips.
 	storeShortRows               // Each row is a short run, and is stored as one cell.
 	storeCells                   // Convert into a second buffer, and move from there.
 )
@@ -107,12 +111,12 @@ func (p *plan) build(shape []int64, dst, src *Operand) {
 	case p.dst.packed || p.src.packed:
 		p.planRows(loadBits, tileBytes/4)
 	case adjacent && (len(p.axes) == 1 || first.n*p.dst.width >= p.leastRow()):
-		p.planRows(loadNothing, 4*tileBytes/max(p.dst.width, p.src.width))
+		p.planRows(loadNothing, min(max(p.bytes/32, 4*tileBytes), runTileBytes)/max(p.dst.width, p.src.width))
 	default:
 		if adjacent {
 			p.cell = p.take(0).n
 		}
-		p.planCells()
+		p.planCells(dst.Data)
 	}
 	if p.mode != cached {
 		p.alignColumns(dst.Data)
@@ -152,7 +156,11 @@ func (p *plan) planRows(load loader, limit int) {
 	p.columns.cut(limit, line)
 	limit = min(limit/p.columns.length(), maxTable)
 	for len(p.axes) > 0 && p.rows.total() < limit {
-		p.rows.add(p.take(0))
+		if p.mode == streamed { // Scattered reads stall, and scattered streaming does not.
+			p.addRow()
+		} else {
+			p.rows.add(p.take(0))
+		}
 	}
 	p.rows.cut(limit, 1)
 	p.dstGrid.rows = p.rows.offsets(p.dstGrid.rows, dstStride)
@@ -164,7 +172,7 @@ func (p *plan) planRows(load loader, limit int) {
 }
 
 // planCells makes tiles for a copy whose runs are too short to take one by one.
-func (p *plan) planCells() {
+func (p *plan) planCells(dst unsafe.Pointer) {
 	dstCell, srcCell := p.cell*p.dst.width, p.cell*p.src.width
 	if p.transposed = p.groupTransposed(dstCell, srcCell); !p.transposed {
 		p.groupInOrder(dstCell, srcCell)
@@ -179,6 +187,9 @@ func (p *plan) planCells() {
 	p.chooseStorer(dstCell, srcCell, denseRows, denseTile)
 	adjacent := denseRows || p.store != storeNothing
 	p.chooseLoader(srcCell, adjacent)
+	if p.mode == streamed && p.load == loadTranspose && p.route.length == 0 && p.suitsStrips(dst, denseTile) {
+		p.store, p.pitch = storeStrips, stripWidth
+	}
 	if p.store != storeNothing && p.route.length == 0 {
 		p.route.add(kindUint8, kindUint8, nil)
 	}
@@ -197,7 +208,7 @@ func (p *plan) planCells() {
 func (p *plan) chooseStorer(dstCell, srcCell int, denseRows, denseTile bool) {
 	rowBytes := p.columns.length() * dstCell
 	// Memory is best written in order, which a large transposed tile needs a buffer for.
-	buffered := p.mode == streamed || p.transposed && p.wantsLargeTiles() && denseRows && rowBytes >= longRow/2
+	buffered := p.mode == streamed || p.transposed && p.wantsLargeTiles() && denseRows && rowBytes >= longRow/2 && p.rows.length() > fewRows
 	p.pitch = p.columns.length() * srcCell
 	switch {
 	case p.route.length == 0 && !buffered:
@@ -206,7 +217,7 @@ func (p *plan) chooseStorer(dstCell, srcCell int, denseRows, denseTile bool) {
 		p.store = storeWhole
 	case denseRows && rowBytes >= 2*line:
 		p.store = storeRows
-		p.pitch = (ceilDiv(p.pitch, line) | 1) * line // An odd pitch spreads the rows over the cache.
+		p.pitch = oddLines(p.pitch)
 	case denseRows:
 		p.store = storeShortRows
 	default:
@@ -267,14 +278,19 @@ func (p *plan) groupTransposed(dstCell, srcCell int) bool {
 		return false
 	}
 	cell, rowBytes := max(dstCell, srcCell), smallRowBytes
-	if p.wantsLargeTiles() {
+	if p.wantsLargeTiles() || p.route.length > 0 { // A cast costs a call for each row.
 		rowBytes = largeRowBytes
+	}
+	// Whole lines stream well in shorter rows, which leaves room for longer columns.
+	wholeLines := p.mode == streamed && p.route.length == 0 && p.axes[fastest].dst%line == 0
+	if wholeLines {
+		rowBytes /= 2
 	}
 	wantColumns := min(max(rowBytes/dstCell, 16), maxTable/2)
 
 	// Take no axis that the source needs to fill a vector or a cache line.
 	columns, taken := p.axes[0].n, 1
-	for ; taken != fastest && columns < wantColumns; taken++ {
+	for ; taken != fastest && columns < wantColumns && !shufflesAlone(p.axes[0], srcCell); taken++ {
 		a := p.axes[taken]
 		if a.dst != columns*dstCell || abs(a.src) < line && columns >= 16 || abs(a.src) < window && columns*srcCell >= window/2 && columns >= 4 {
 			break
@@ -283,7 +299,7 @@ func (p *plan) groupTransposed(dstCell, srcCell int) bool {
 	}
 	span := spanInSource(p.axes[taken:], srcCell)
 	vector := span >= 4 && findTranspose(srcCell, columns, span) != nil
-	if columns < 4 || !vector && columns < min(max(longRow/4/cell, 16), 64) {
+	if columns < 4 || !vector && !shufflesAlone(p.axes[0], srcCell) && columns < min(max(longRow/4/cell, 16), 64) {
 		return false
 	}
 	for range taken {
@@ -297,6 +313,9 @@ func (p *plan) groupTransposed(dstCell, srcCell int) bool {
 	size := tileBytes
 	if p.wantsLargeTiles() && columns*dstCell >= smallRowBytes {
 		size = largeTileBytes
+		if wholeLines {
+			size *= 2
+		}
 	}
 	wantRows := min(max(size/cell/min(columns, wantColumns), 16), maxTable)
 	for len(p.axes) > 0 && p.rows.total() < wantRows &&
@@ -307,8 +326,10 @@ func (p *plan) groupTransposed(dstCell, srcCell int) bool {
 		wide := tileBytes / cell / rows
 		if vector {
 			wide = min(wide, p.tableLimit())
+		} else if taken > 1 || cell > 32 {
+			wide = min(wide, maxTable)
 		}
-		wantColumns = max(wantColumns, min(wide, maxTable))
+		wantColumns = max(wantColumns, wide)
 		wantRows = max(rows, min(tileBytes/cell/min(columns, wantColumns), p.tableLimit()))
 		p.growRows(wantRows)
 	}
@@ -322,7 +343,7 @@ func (p *plan) groupTransposed(dstCell, srcCell int) bool {
 func (p *plan) groupInOrder(dstCell, srcCell int) {
 	cells := max(tileBytes/max(dstCell, srcCell), 1)
 	p.columns.add(p.take(0))
-	for len(p.axes) > 0 {
+	for len(p.axes) > 0 && !shufflesAlone(p.columns.axes[0], srcCell) {
 		columns := p.columns.total()
 		if columns >= min(cells, 128) || columns >= 32 && p.axes[0].dst != columns*dstCell {
 			break

@@ -7,69 +7,6 @@ import (
 	"github.com/ndbridge/ndbridge/dlpack"
 )
 
-// A step is one loop over adjacent elements, in both of its forms.
-type step struct {
-	portable           loop
-	vector             vectorLoop
-	format             *format
-	dstWidth, srcWidth int
-	parts              int // 2 if the loop sees each complex element as two numbers.
-}
-
-func castStep(to, from kind, f *format) step {
-	return step{portableCasts[to][from], vectorCasts[to][from], f, kindWidths[to], kindWidths[from], 1}
-}
-
-// repeatStep returns the step that fills a row with one element, if there is one.
-func repeatStep(width int) (step, bool) {
-	if width >= len(portableRepeats) || portableRepeats[width] == nil {
-		return step{}, false
-	}
-	return step{portableRepeats[width], vectorRepeats[width], nil, width, 0, 1}, true
-}
-
-// untilLine returns how many elements lie between p and the next cache line.
-// It fails if none starts on a line. The width is a power of two.
-func untilLine(p unsafe.Pointer, width int) (int, bool) {
-	gap := int(-uintptr(p) % line)
-	return gap >> bits.TrailingZeros(uint(width)), gap&(width-1) == 0
-}
-
-// run converts n elements, with the vector loop if there is one.
-func (s *step) run(dst, src unsafe.Pointer, n int, m mode) {
-	n *= s.parts
-	start, end := s.runVector(dst, src, n, m)
-	if start > 0 {
-		s.portable(dst, src, start, s.format)
-	}
-	if end < n {
-		s.portable(unsafe.Add(dst, end*s.dstWidth), unsafe.Add(src, end*s.srcWidth), n-end, s.format)
-	}
-}
-
-// runVector converts the elements that the vector loop can, and returns their range.
-func (s *step) runVector(dst, src unsafe.Pointer, n int, m mode) (start, end int) {
-	size := n * s.dstWidth
-	if s.vector == nil || size < line {
-		return 0, 0
-	}
-	head, aligns := untilLine(dst, s.dstWidth)
-	perLine := line >> bits.TrailingZeros(uint(s.dstWidth))
-	switch {
-	case aligns && m == streamed && size >= 2*line:
-		// Ordinary stores must keep out of the streamed lines.
-		end = n - (n-head)&(perLine-1)
-		s.vector(unsafe.Add(dst, head*s.dstWidth), unsafe.Add(src, head*s.srcWidth), end-head, s.format, streamed)
-		return head, end
-	case aligns && head > 0 && size >= 16*line:
-		s.vector(dst, src, perLine, s.format, cached)
-		s.vector(unsafe.Add(dst, head*s.dstWidth), unsafe.Add(src, head*s.srcWidth), n-head, s.format, min(m, fetched))
-	default:
-		s.vector(dst, src, n, s.format, min(m, fetched))
-	}
-	return 0, n
-}
-
 // A route converts one dtype to another in a few steps. Only one of them rounds
 // to nearest, so the result is that of a direct conversion.
 type route struct {
@@ -78,34 +15,35 @@ type route struct {
 	fused  step // All steps in one vector loop, if there is one. The steps are its twin.
 }
 
-// relay holds the values between the steps of a route, within the L1 cache.
-type relay [2][relayLength * 16]byte
+// relay holds values on their way to the destination, within the L1 cache.
+type relay struct {
+	between [2][relayLength * 16]byte // The steps of a route.
+	edge    [line]byte                // A line of which only a part is stored.
+}
 
 const relayLength = 1024
 
-func (r *route) run(dst, src unsafe.Pointer, n int, m mode, between *relay) {
+func (r *route) run(dst, src unsafe.Pointer, n int, m mode, via *relay) {
 	if r.length == 1 {
-		r.steps[0].run(dst, src, n, m)
-		return
+		r.steps[0].run(dst, src, n, m, via)
+	} else if r.fused.suitsVector(n) {
+		r.fused.run(dst, src, n, m, via)
+	} else {
+		r.runSteps(dst, src, n, m, via)
 	}
-	start, end := r.fused.runVector(dst, src, n, m)
-	r.runSteps(dst, src, 0, start, m, between)
-	r.runSteps(dst, src, end, n, m, between)
 }
 
-func (r *route) runSteps(dst, src unsafe.Pointer, start, end int, m mode, between *relay) {
+func (r *route) runSteps(dst, src unsafe.Pointer, n int, m mode, via *relay) {
 	dstWidth, srcWidth := r.fused.dstWidth, r.fused.srcWidth
-	for start < end {
+	for start := 0; start < n; {
 		out, in := unsafe.Add(dst, start*dstWidth), unsafe.Add(src, start*srcWidth)
-		count := end - start
-		if count > relayLength { // End the piece on a line.
-			count = relayLength - int(uintptr(out)%line)/dstWidth
-		}
+		count := piece(out, dstWidth, n-start, relayLength)
 		for i := range r.length - 1 {
-			r.steps[i].run(unsafe.Pointer(&between[i%2]), in, count, cached)
-			in = unsafe.Pointer(&between[i%2])
+			next := unsafe.Pointer(&via.between[i%2])
+			r.steps[i].run(next, in, count, cached, via)
+			in = next
 		}
-		r.steps[r.length-1].run(out, in, count, m)
+		r.steps[r.length-1].run(out, in, count, m, via)
 		start += count
 	}
 }
@@ -166,7 +104,7 @@ func (r *route) find(dst, src dlpack.DType) {
 	}
 	to, toFormat := kindOf(dst)
 	from, fromFormat := kindOf(src)
-	r.fused = step{vector: vectorRoutes[to][from], dstWidth: kindWidths[to], srcWidth: kindWidths[from]}
+	r.fused = step{vector: vectorRoutes[to][from], dstWidth: kindWidths[to], srcWidth: kindWidths[from], parts: 1}
 	to, toComplex := to.part()
 	from, fromComplex := from.part()
 	if fromComplex && (toComplex || to == kindBool) {

@@ -20,73 +20,88 @@ type recipe struct {
 	windows int
 }
 
-// A shuffle gathers a row whose offsets repeat after a short block. That covers
+// A shuffle gathers rows whose offsets repeat after a short block. That covers
 // splitting, merging, dropping and reordering channels, small steps and reversal.
 type shuffle struct {
-	recipes          [maxRecipes]recipe
-	count            int
-	columns, srcStep int // Of a block.
-	// The offsets that the first block reads, and those that the source spans.
-	// A window may cover gaps, but must stay within the source.
-	low, high, srcLow, srcHigh int
+	recipes [maxRecipes]recipe
+	count   int // The recipes of a block.
+	columns int // Of a block.
+	// The columns of one step along the last axis, and how far it goes on each side.
+	inner, dstStep, srcStep int
+}
+
+// A course tells a shuffleLoop where the blocks of each row are: pairs that follow
+// each other, and then two that may overlap those and each other.
+type course struct {
+	dstRows, srcRows *int
+	rows, pairs      int
+	dstStep, srcStep int // From one block to the next.
+	dstLast, srcLast [2]int
+}
+
+// shufflesAlone reports whether an axis makes a row that a shuffle takes well.
+// Joining it with the next would spoil the pattern.
+func shufflesAlone(a axis, cell int) bool {
+	return vectorShuffles[1] != nil && cell <= window/2 && cell&(cell-1) == 0 &&
+		a.n*cell >= 2*window && a.src != 0 && abs(a.src) <= maxWindows*cell
 }
 
 // build derives the recipes from the source's columns, if they suit.
 func (s *shuffle) build(p *plan, cell int) bool {
 	const leastBytes = 4096 // Below this, planning costs more than it saves.
-	period := p.columns.inner * cell
-	steps := window / min(period&-period, window)
-	s.count, s.columns, s.srcStep = steps*period/window, steps*p.columns.inner, steps*p.columns.last().src
-	if vectorShuffles[1] == nil || cell > window/2 || s.count > maxRecipes || p.columns.piece < 3*steps || p.bytes < leastBytes {
+	s.inner, s.dstStep, s.srcStep = p.columns.inner, p.columns.inner*cell, p.columns.last().src
+	if vectorShuffles[1] == nil || cell > window/2 || p.bytes < leastBytes {
 		return false
 	}
-	s.low, s.high = math.MaxInt, math.MinInt
+	// A block is whole windows on the one side, and spans a window on the other.
+	for steps := window / min(s.dstStep&-s.dstStep, window); ; steps *= 2 {
+		s.count, s.columns = steps*s.dstStep/window, steps*s.inner
+		if s.count > maxRecipes || steps > p.columns.piece {
+			return false
+		}
+		low, high := math.MaxInt, math.MinInt
+		for x := range s.columns {
+			low, high = min(low, p.srcGrid.column(x)), max(high, p.srcGrid.column(x)+cell)
+		}
+		if high-low >= window {
+			return s.cover(&p.srcGrid, cell, high)
+		}
+	}
+}
+
+// cover makes the recipes of a block whose source ends at the given offset.
+func (s *shuffle) cover(from *grid, cell, end int) bool {
 	for i := range s.count {
 		var wanted [window]int
 		for j := range wanted {
 			at := i*window + j
-			wanted[j] = p.srcGrid.column(at/cell) + at%cell
+			wanted[j] = from.column(at/cell) + at%cell
 		}
-		r := &s.recipes[i]
-		// Two evenly spaced words move faster one by one.
-		if !r.cover(&wanted, s.srcStep < 0) || cell == 8 && r.windows > 1 && p.srcGrid.even {
+		if !s.recipes[i].cover(&wanted, end) {
 			return false
-		}
-		for _, offset := range r.offsets[:r.windows] {
-			s.low, s.high = min(s.low, offset), max(s.high, offset+window)
-		}
-	}
-	s.srcLow, s.srcHigh = p.src.origin, p.src.origin+cell
-	for _, axes := range [...][]axis{p.columns.axes, p.rows.axes, p.axes} {
-		for _, a := range axes {
-			s.srcLow += min((a.n-1)*a.src, 0)
-			s.srcHigh += max((a.n-1)*a.src, 0)
 		}
 	}
 	return true
 }
 
-// cover finds windows for the wanted offsets. They overshoot only in the
-// direction of travel, so that only the end of a row can be unsafe.
-func (r *recipe) cover(wanted *[window]int, backward bool) bool {
+// cover finds windows for the wanted offsets. They may span gaps, but none passes
+// end, so they stay within the source.
+func (r *recipe) cover(wanted *[window]int, end int) bool {
 	missing := uint(1)<<window - 1
 	for r.windows = 0; missing != 0; r.windows++ {
 		if r.windows == maxWindows {
 			return false
 		}
-		start, last := math.MaxInt, math.MinInt
+		start := end - window
 		for j, offset := range wanted {
 			if missing>>j&1 != 0 {
-				start, last = min(start, offset), max(last, offset)
+				start = min(start, offset)
 			}
-		}
-		if backward {
-			start = last + 1 - window
 		}
 		r.offsets[r.windows] = start
 		for j, offset := range wanted {
 			r.masks[r.windows][j] = noByte
-			if missing>>j&1 != 0 && uint(offset-start) < window {
+			if missing>>j&1 != 0 && offset-start < window {
 				r.masks[r.windows][j] = byte(offset - start)
 				missing &^= 1 << j
 			}
@@ -95,23 +110,22 @@ func (r *recipe) cover(wanted *[window]int, backward bool) bool {
 	return true
 }
 
-// run gathers the whole blocks of a row that lies at the given offset of the
-// source. It returns the number of columns done.
-func (s *shuffle) run(dst, src unsafe.Pointer, offset, columns int) int {
-	inside := func(block int) bool {
-		at := offset + block*s.srcStep
-		return at+s.low >= s.srcLow && at+s.high <= s.srcHigh
+// run gathers the rows at the given offsets, unless they are shorter than a block.
+// The course is the caller's, so that it is not allocated.
+func (s *shuffle) run(dst, src unsafe.Pointer, dstRows, srcRows []int, columns int, c *course) bool {
+	if columns < s.columns {
+		return false
 	}
-	blocks := columns / s.columns
-	if blocks == 0 || !inside(0) {
-		return 0
-	}
-	for !inside(blocks - 1) {
-		blocks--
+	steps, last := s.columns/s.inner, (columns-s.columns)/s.inner
+	pairs := (columns - 1) / (2 * s.columns)
+	before := min(2*pairs*steps, last)
+	*c = course{
+		&dstRows[0], &srcRows[0], len(dstRows), pairs, steps * s.dstStep, steps * s.srcStep,
+		[2]int{before * s.dstStep, last * s.dstStep}, [2]int{before * s.srcStep, last * s.srcStep},
 	}
 	for i := range s.count {
 		r := &s.recipes[i]
-		vectorShuffles[r.windows](unsafe.Add(dst, i*window), src, r, blocks, s.count*window, s.srcStep)
+		vectorShuffles[r.windows](unsafe.Add(dst, i*window), src, r, c)
 	}
-	return blocks * s.columns
+	return true
 }

@@ -36,47 +36,66 @@ func (w *workspace) run(p *plan, dst, src unsafe.Pointer, first, end int) {
 // buffer returns aligned scratch memory.
 func (w *workspace) buffer(i, size int) unsafe.Pointer {
 	w.buffers[i] = resize(w.buffers[i], size+line)
-	gap, _ := untilLine(unsafe.Pointer(&w.buffers[i][0]), 1)
-	return unsafe.Pointer(&w.buffers[i][gap])
+	return unsafe.Pointer(&w.buffers[i][untilLine(unsafe.Pointer(&w.buffers[i][0]))])
 }
 
 // copyTile copies the tile that starts at dst and at offset s of src.
 func (w *workspace) copyTile(p *plan, dst, src unsafe.Pointer, s, columns, rows int) {
 	if p.store == storeNothing {
-		p.loadTile(dst, &p.dstGrid, src, s, columns, rows)
+		w.loadTile(p, dst, &p.dstGrid, src, s, columns, rows)
+		return
+	}
+	if p.store == storeStrips {
+		w.copyStrips(p, dst, unsafe.Add(src, s), columns, rows)
 		return
 	}
 	in, inRows := unsafe.Add(src, s), p.srcGrid.rows
 	if p.load != loadNothing {
 		in, inRows = w.buffer(0, rows*p.pitch), p.loaded.rows
-		p.loadTile(in, &p.loaded, src, s, columns, rows)
+		w.loadTile(p, in, &p.loaded, src, s, columns, rows)
 	}
 	switch p.store {
 	case storeWhole:
 		p.prefetchNext(src, s, 0, 1)
-		p.route.run(dst, in, rows*columns*p.cell, p.mode, &w.between)
+		p.route.run(dst, in, rows*columns*p.cell, p.mode, &w.relay)
 	case storeRows:
-		const lead = 8 // Rows.
-		n, dstRows := columns*p.cell, p.dstGrid.rows[:rows]
-		for y, offset := range dstRows {
-			p.prefetchNext(src, s, y, rows)
-			// The partial lines at the ends of a row cannot be streamed, and would stall.
-			if size := n * p.dst.width; p.mode == streamed && y+lead < rows && (int(uintptr(dst))+dstRows[y+lead]|size)%line != 0 {
-				prefetch(dst, dstRows[y+lead], size-1, 2)
-			}
-			p.route.run(unsafe.Add(dst, offset), unsafe.Add(in, inRows[y]), n, p.mode, &w.between)
-		}
+		w.storeRows(p, dst, in, inRows[:rows], src, s, columns)
 	default:
 		// Short rows leave gaps, which are converted too but not stored.
 		n := rows * p.columns.length() * p.cell
 		out, cell := w.buffer(1, n*p.dst.width), p.cell*p.dst.width
-		p.route.run(out, in, n, cached, &w.between)
+		p.route.run(out, in, n, cached, &w.relay)
 		if p.store == storeCells {
 			move(dst, out, &p.dstGrid, &p.converted, cell, 0, columns, 0, rows)
 			return
 		}
 		to, from := p.dstGrid.rowsAsCells(), p.converted.rowsAsCells()
 		move(dst, out, &to, &from, columns*cell, 0, rows, 0, 1)
+	}
+}
+
+// storeRows converts the rows that lie at offsets of in. They belong to the tile at
+// offset s of src.
+func (w *workspace) storeRows(p *plan, dst, in unsafe.Pointer, offsets []int, src unsafe.Pointer, s, columns int) {
+	n := columns * p.cell
+	for y, offset := range offsets {
+		p.prefetchNext(src, s, y, len(offsets))
+		if p.mode == streamed {
+			p.prefetchEnds(dst, y, len(offsets), n*p.dst.width)
+			if p.load == loadNothing && y+1 < len(offsets) { // A loop prefetches only within its row.
+				prefetch(in, offsets[y+1], line, min(n*p.src.width, longRow)/line+1)
+			}
+		}
+		p.route.run(unsafe.Add(dst, p.dstGrid.rows[y]), unsafe.Add(in, offset), n, p.mode, &w.relay)
+	}
+}
+
+// prefetchEnds asks for the partial lines at the ends of a row some way after row y.
+// They cannot be streamed, and would stall.
+func (p *plan) prefetchEnds(dst unsafe.Pointer, y, rows, size int) {
+	const lead = 8
+	if y += lead; y < rows && (int(uintptr(dst))+p.dstGrid.rows[y]|size)%line != 0 {
+		prefetch(dst, p.dstGrid.rows[y], size-1, 2)
 	}
 }
 
@@ -89,7 +108,7 @@ func (p *plan) prefetchNext(src unsafe.Pointer, s, part, parts int) {
 }
 
 // loadTile moves the tile at offset s of src to the places that to gives.
-func (p *plan) loadTile(dst unsafe.Pointer, to *grid, src unsafe.Pointer, s, columns, rows int) {
+func (w *workspace) loadTile(p *plan, dst unsafe.Pointer, to *grid, src unsafe.Pointer, s, columns, rows int) {
 	from, cell := &p.srcGrid, p.cell*p.src.width
 	src = unsafe.Add(src, s)
 	switch p.load {
@@ -99,25 +118,28 @@ func (p *plan) loadTile(dst unsafe.Pointer, to *grid, src unsafe.Pointer, s, col
 			m = p.mode
 		}
 		for y, offset := range to.rows[:rows] {
-			p.repeat.run(unsafe.Add(dst, offset), unsafe.Add(src, from.rows[y]), columns, m)
+			p.repeat.run(unsafe.Add(dst, offset), unsafe.Add(src, from.rows[y]), columns, m, &w.relay)
 		}
 	case loadTranspose:
-		for y := 0; y < rows; y += p.span {
-			n := min(p.span, rows-y)
-			if transpose := findTranspose(cell, columns, n); transpose != nil {
-				transpose(dst, unsafe.Add(src, from.rows[y]), &to.rows[y], &from.columns[0], columns, n, p.mode != cached)
-			} else {
-				move(dst, src, to, from, cell, 0, columns, y, y+n)
-			}
-		}
+		p.transpose(dst, to, src, 0, columns, rows)
 	case loadShuffle:
-		for y, offset := range to.rows[:rows] {
-			done := p.shuffle.run(unsafe.Add(dst, offset), unsafe.Add(src, from.rows[y]), s+from.rows[y], columns)
-			if done < columns {
-				move(dst, src, to, from, cell, done, columns, y, y+1)
-			}
+		if !p.shuffle.run(dst, src, to.rows[:rows], from.rows, columns, &w.course) {
+			move(dst, src, to, from, cell, 0, columns, 0, rows)
 		}
 	default:
 		move(dst, src, to, from, cell, 0, columns, 0, rows)
+	}
+}
+
+// transpose loads the columns from x0 up to x1 of a tile.
+func (p *plan) transpose(dst unsafe.Pointer, to *grid, src unsafe.Pointer, x0, x1, rows int) {
+	from, cell := &p.srcGrid, p.cell*p.src.width
+	for y := 0; y < rows; y += p.span {
+		n := min(p.span, rows-y)
+		if loop := findTranspose(cell, x1-x0, n); loop != nil {
+			loop(unsafe.Add(dst, x0*cell), unsafe.Add(src, from.rows[y]), &to.rows[y], &from.columns[x0], x1-x0, n, p.mode != cached)
+		} else {
+			move(dst, src, to, from, cell, x0, x1, y, y+n)
+		}
 	}
 }

@@ -24,8 +24,11 @@ type vectorLoop func(dst, src unsafe.Pointer, n int, f *format, m mode)
 // dst+dstRows[y]+x*width. With prefetch it asks for each column ahead of time.
 type transposeLoop func(dst, src unsafe.Pointer, dstRows, srcColumns *int, columns, rows int, prefetch bool)
 
-// A shuffleLoop follows a recipe n times, with n above 0.
-type shuffleLoop func(dst, src unsafe.Pointer, r *recipe, n, dstStep, srcStep int)
+// A stripLoop transposes the columns that fill one strip. They are at least a line long.
+type stripLoop func(dst, src unsafe.Pointer, srcColumns *int, rows int)
+
+// A shuffleLoop follows a recipe for each block of a course.
+type shuffleLoop func(dst, src unsafe.Pointer, r *recipe, c *course)
 
 // These stay empty where the processor or the build has no vector loops.
 // Transposes, shuffles and runs then fall to the Go loops of [move].
@@ -34,10 +37,15 @@ var (
 	vectorRoutes     [numKinds][numKinds]vectorLoop // The same, each doing a whole route of several steps.
 	vectorRepeats    [17]vectorLoop                 // By width.
 	vectorTransposes [9][2]transposeLoop            // By width: narrow and wide.
+	vectorStrips     [9]stripLoop                   // By width.
 	vectorShuffles   [maxWindows + 1]shuffleLoop    // By number of windows.
 
 	// vectorRuns moves n cells of at least 32 bytes from src+from[i] to dst+to[i].
 	vectorRuns func(dst, src unsafe.Pointer, to, from *int, n, cell int)
+
+	// streamStrips joins row y of each strip, and writes it past the cache at
+	// dst+dstRows[y], which must be a multiple of stripWidth.
+	streamStrips func(dst, src unsafe.Pointer, dstRows *int, rows, strips, pitch int)
 
 	// prefetch asks for the lines at p+offset+i*step, for i below n. They need not exist.
 	prefetch func(p unsafe.Pointer, offset, step, n int)

@@ -12,6 +12,7 @@ func init() {
 	if cpu.X86.HasAVX2 && hasF16C() {
 		useAVX2()
 		vectorRuns, prefetch, storeFence = moveRunsAVX2, prefetchLines, sfence
+		streamStrips = streamStripsAVX2
 	}
 }
 
@@ -19,5 +20,6 @@ func init() {
 func hasF16C() bool
 
 func moveRunsAVX2(dst, src unsafe.Pointer, to, from *int, n, cell int)
+func streamStripsAVX2(dst, src unsafe.Pointer, dstRows *int, rows, strips, pitch int)
 func prefetchLines(p unsafe.Pointer, offset, step, n int)
 func sfence()

@@ -42,6 +42,56 @@ vector:
 	VZEROUPPER
 	RET
 
+TEXT ·streamStripsAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), R8
+	MOVQ src+8(FP), R9
+	MOVQ dstRows+16(FP), R10
+	MOVQ rows+24(FP), R11
+	MOVQ pitch+40(FP), DX
+	LEAQ (DX)(DX*2), BX
+
+row:
+	MOVQ (R10), DI
+	ADDQ R8, DI
+	MOVQ R9, SI
+	MOVQ strips+32(FP), CX
+	SUBQ $4, CX
+	JLT  rest
+	PCALIGN $32
+
+four:
+	VMOVDQA  (SI), X0
+	VMOVDQA  (SI)(DX*1), X1
+	VMOVDQA  (SI)(DX*2), X2
+	VMOVDQA  (SI)(BX*1), X3
+	VMOVNTDQ X0, (DI)
+	VMOVNTDQ X1, 16(DI)
+	VMOVNTDQ X2, 32(DI)
+	VMOVNTDQ X3, 48(DI)
+	LEAQ     (SI)(DX*4), SI
+	ADDQ     $64, DI
+	SUBQ     $4, CX
+	JGE      four
+
+rest:
+	ADDQ $4, CX
+	JEQ  next
+
+one:
+	VMOVDQA  (SI), X0
+	VMOVNTDQ X0, (DI)
+	ADDQ     DX, SI
+	ADDQ     $16, DI
+	DECQ     CX
+	JNE      one
+
+next:
+	ADDQ $16, R9
+	ADDQ $8, R10
+	DECQ R11
+	JNE  row
+	RET
+
 TEXT ·prefetchLines(SB), NOSPLIT, $0-32
 	MOVQ p+0(FP), AX
 	ADDQ offset+8(FP), AX

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"math/bits"
 	"strings"
 )
 
@@ -119,13 +120,15 @@ func (o *output) convert(table string, to, from kind, result lanes) {
 
 // rowLoop emits a vectorLoop. Each round writes 64 bytes from the first of the
 // results that does not give up. The last round overlaps the one before; R8 and
-// R9 hold its addresses.
+// R9 hold its addresses. In a long row the second round overlaps the first by AX
+// bytes, to start on a line; until then R10 keeps the value of R8.
 func (o *output) rowLoop(name, entry string, dstWidth, srcWidth int, results ...lanes) {
 	const distance = 1024 // Of prefetches.
 	step := 64 / dstWidth
 	o.function(name, "dst, src unsafe.Pointer, n int, f *format, m mode", 33, entry)
 	o.emit("MOVQ n+16(FP), CX; MOVQ f+24(FP), DX; MOVBLZX m+32(FP), BX; SUBQ $%d, CX;"+
 		"IMUL3Q $%d, CX, R8; ADDQ DI, R8; IMUL3Q $%d, CX, R9; ADDQ SI, R9", step, dstWidth, srcWidth)
+	o.emit("XORQ R10, R10; CMPQ CX, $%d; JLT start; MOVQ DI, AX; ANDQ $%d, AX; JEQ start; MOVQ R8, R10; MOVQ DI, R8; start:", 8*step, 63&^(dstWidth-1))
 	o.loop("loop", func(b *block) {
 		for i, result := range results {
 			first, second := result(b, 0), result(b, 1)
@@ -152,7 +155,9 @@ func (o *output) rowLoop(name, entry string, dstWidth, srcWidth int, results ...
 			}
 		}
 	})
-	o.emit("last:; SUBQ $64, DI; CMPQ DI, R8; JEQ done; MOVQ R8, DI; MOVQ R9, SI; JMP loop; done:; VZEROUPPER; RET")
+	o.emit("last:; TESTQ R10, R10; JEQ aligned; MOVQ R10, R8; XORQ R10, R10; SUBQ AX, DI;"+
+		"SHRQ $%d, AX; IMUL3Q $%d, AX, AX; SUBQ AX, SI; JMP loop", bits.TrailingZeros(uint(dstWidth)), srcWidth)
+	o.emit("aligned:; SUBQ $64, DI; CMPQ DI, R8; JEQ done; MOVQ R8, DI; MOVQ R9, SI; JMP loop; done:; VZEROUPPER; RET")
 }
 
 func source(offset int) string { return fmt.Sprintf("%d(SI)", offset) }

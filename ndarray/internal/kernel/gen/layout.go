@@ -104,18 +104,7 @@ func (b *block) transposeBlock(width, columns, rows int) {
 			vectors[i] = b.join(vectors[i], column(i+n))
 		}
 	}
-	lanes := map[int]string{1: "BW", 2: "WD", 4: "DQ", 8: "QDQ"}[width]
-	for round := 1; round < n; round *= 2 {
-		var next []string
-		half := len(vectors) / 2
-		for i, v := range vectors[:half] {
-			next = append(next, op("VPUNPCKL"+lanes, vectors[i+half], v))
-			if round > 1 || rows*width == 16 {
-				next = append(next, op("VPUNPCKH"+lanes, vectors[i+half], v))
-			}
-		}
-		vectors = next
-	}
+	vectors = interleave(vectors, width, rows, op)
 	for i, v := range vectors {
 		switch {
 		case width > 1:
@@ -131,25 +120,98 @@ func (b *block) transposeBlock(width, columns, rows int) {
 	}
 }
 
-// shuffles emits a shuffleLoop for each number of windows.
+// interleave turns n vectors, each with part of a column in every 16-byte half, into rows.
+func interleave(vectors []string, width, rows int, op func(string, ...string) string) []string {
+	lanes := map[int]string{1: "BW", 2: "WD", 4: "DQ", 8: "QDQ"}[width]
+	for round, n := 1, len(vectors); round < n; round *= 2 {
+		var next []string
+		half := len(vectors) / 2
+		for i, v := range vectors[:half] {
+			next = append(next, op("VPUNPCKL"+lanes, vectors[i+half], v))
+			if round > 1 || rows*width == 16 {
+				next = append(next, op("VPUNPCKH"+lanes, vectors[i+half], v))
+			}
+		}
+		vectors = next
+	}
+	return vectors
+}
+
+// strips emits a stripLoop for each width whose columns fit in registers. A round
+// takes a line of each column, at the byte offset BX.
+func (o *output) strips() {
+	for width := 2; width <= 8; width *= 2 {
+		n := 16 / width
+		o.function(fmt.Sprint("strip", width), "dst, src unsafe.Pointer, srcColumns *int, rows int",
+			32, fmt.Sprintf("vectorStrips[%d]", width))
+		o.emit("MOVQ srcColumns+16(FP), CX")
+		for i := range n {
+			o.emit("MOVQ %d(CX), R%d; ADDQ SI, R%[2]d", 8*i, 8+i)
+		}
+		o.emit("IMUL3Q $%d, rows+24(FP), DX; LEAQ -64(DX), AX; XORQ BX, BX", width)
+		o.loop("block", func(b *block) {
+			b.do(fmt.Sprintf("LEAQ (DI)(BX*%d), SI", n))
+			for half := range 2 {
+				vectors := make([]string, n)
+				for i := range n {
+					vectors[i] = b.op("VMOVDQU", fmt.Sprintf("%d(R%d)(BX*1)", 32*half, 8+i))
+				}
+				vectors = interleave(vectors, width, n, b.op)
+				for lane, selector := range []string{"$0x20", "$0x31"} {
+					for y := 0; y < n; y += 2 {
+						b.do("VMOVDQU", b.op("VPERM2I128", selector, vectors[y+1], vectors[y]), source(16*((2*half+lane)*n+y)))
+					}
+				}
+			}
+		})
+		o.advance("BX", "AX", "DX", 64, "block")
+		o.emit("VZEROUPPER; RET")
+	}
+}
+
+// shuffles emits a shuffleLoop for each number of windows. Each round makes two
+// blocks, from SI and AX, in the halves of a vector. BX counts the rows.
 func (o *output) shuffles() {
 	for windows := 1; windows <= 8; windows++ {
-		o.function(fmt.Sprint("shuffle", windows), "dst, src unsafe.Pointer, r *recipe, n, dstStep, srcStep int",
-			48, fmt.Sprintf("vectorShuffles[%d]", windows))
-		o.emit("MOVQ r+16(FP), DX; MOVQ n+24(FP), CX; MOVQ dstStep+32(FP), AX; MOVQ srcStep+40(FP), BX")
+		o.function(fmt.Sprint("shuffle", windows), "dst, src unsafe.Pointer, r *recipe, c *course",
+			32, fmt.Sprintf("vectorShuffles[%d]", windows))
+		o.emit("MOVQ r+16(FP), DX")
 		for i := range windows {
-			o.emit("MOVQ (recipe_offsets+%d)(DX), R%d; VMOVDQU (recipe_masks+%d)(DX), X%[2]d", 8*i, 8+i, 16*i)
+			o.emit("MOVQ (recipe_offsets+%d)(DX), R%d; VBROADCASTI128 (recipe_masks+%d)(DX), Y%[2]d", 8*i, 8+i, 16*i)
 		}
-		o.loop("loop", func(b *block) {
-			window := func(i int) string {
-				return b.halfOp("VPSHUFB", fmt.Sprint("X", 8+i), b.halfOp("VMOVDQU", fmt.Sprintf("(SI)(R%d*1)", 8+i)))
-			}
-			result := window(0)
-			for i := 1; i < windows; i++ {
-				result = b.halfOp("VPOR", window(i), result)
-			}
-			b.do("VMOVDQU", result, "(DI)")
+		pair := func(label string, store func(b *block, v string)) {
+			o.loop(label, func(b *block) { store(b, b.shufflePair(windows)) })
+		}
+		const startRow = "MOVQ course_dstRows(DX), DI; MOVQ (DI)(BX*8), DI; ADDQ dst+0(FP), DI;" +
+			"MOVQ course_srcRows(DX), SI; MOVQ (SI)(BX*8), SI; ADDQ src+8(FP), SI"
+		o.emit("MOVQ c+24(FP), DX; XORQ BX, BX; row:; %s; MOVQ course_pairs(DX), CX; TESTQ CX, CX; JEQ last", startRow)
+		o.emit("MOVQ course_srcStep(DX), AX; CMPQ course_dstStep(DX), $16; JNE apart; MOVQ AX, DX; ADDQ SI, AX")
+		const nextPair = "LEAQ (SI)(DX*2), SI; LEAQ (AX)(DX*2), AX; DECQ CX"
+		pair("adjacent", func(b *block, v string) { b.do("VMOVDQU", v, "(DI)") })
+		o.emit("ADDQ $32, DI; %s; JNE adjacent; MOVQ c+24(FP), DX; JMP last", nextPair)
+		o.emit("apart:; ADDQ SI, AX")
+		pair("halves", func(b *block, v string) {
+			b.do("VMOVDQU", low(v), "(DI); ADDQ course_dstStep(DX), DI")
+			b.do("VEXTRACTI128", "$1", v, "(DI); ADDQ course_dstStep(DX), DI")
 		})
-		o.emit("ADDQ AX, DI; ADDQ BX, SI; DECQ CX; JNE loop; RET")
+		o.emit("ADDQ course_srcStep(DX), AX; MOVQ AX, SI; ADDQ course_srcStep(DX), AX; DECQ CX; JNE halves")
+		o.emit("last:; %s; MOVQ SI, AX; ADDQ course_srcLast(DX), SI; ADDQ (course_srcLast+8)(DX), AX", startRow)
+		pair("ending", func(b *block, v string) {
+			b.do("MOVQ course_dstLast(DX), CX; VMOVDQU", low(v), "(DI)(CX*1)")
+			b.do("MOVQ (course_dstLast+8)(DX), CX; VEXTRACTI128", "$1", v, "(DI)(CX*1)")
+		})
+		o.emit("INCQ BX; CMPQ BX, course_rows(DX); JLT row; VZEROUPPER; RET")
 	}
+}
+
+func (b *block) shufflePair(windows int) string {
+	window := func(i int) string {
+		both := b.join(b.halfOp("VMOVDQU", fmt.Sprintf("(SI)(R%d*1)", 8+i)), fmt.Sprintf("(AX)(R%d*1)", 8+i))
+		return b.op("VPSHUFB", fmt.Sprint("Y", 8+i), both)
+	}
+	result := window(0)
+	for i := 1; i < windows; i++ {
+		result = b.op("VPOR", window(i), result)
+	}
+	return result
 }

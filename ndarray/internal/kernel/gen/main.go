@@ -26,6 +26,7 @@ func generate() (map[string][]byte, error) {
 	o.routes()
 	o.repeats()
 	o.transposes()
+	o.strips()
 	o.shuffles()
 
 	assembly := []byte(header + "#include \"go_asm.h\"\n#include \"textflag.h\"\n\n")

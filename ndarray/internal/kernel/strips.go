@@ -1,0 +1,45 @@
+package kernel
+
+import "unsafe"
+
+// stripWidth is the bytes that each row has in a strip.
+const stripWidth = 16
+
+// suitsStrips reports whether every row of a transposed tile is whole strips that
+// can go straight to memory, and every column a long run.
+func (p *plan) suitsStrips(dst unsafe.Pointer, denseTile bool) bool {
+	starts, rowStarts := int(uintptr(dst))+p.dst.origin, 0
+	for _, a := range p.axes {
+		starts |= a.dst
+	}
+	for _, a := range p.rows.axes {
+		rowStarts |= a.dst
+	}
+	// Partial lines are slow to stream, unless the next row completes them.
+	if rowStarts%line != 0 && !denseTile {
+		return false
+	}
+	return (starts|rowStarts|p.columns.length()*p.cell|p.columns.total()*p.cell)%stripWidth == 0 &&
+		min(p.span, p.rows.length())*p.cell >= largeRowBytes
+}
+
+// copyStrips transposes a tile of bytes that comes from memory and goes back to it.
+// Its buffer is a series of narrow strips, so that loading one reads a few long runs
+// and writes a single one. Each row is then joined from the strips.
+func (w *workspace) copyStrips(p *plan, dst, src unsafe.Pointer, columns, rows int) {
+	each := over(stripWidth, p.cell)
+	strips, pitch := columns/each, oddLines(rows*stripWidth)
+	buffer := w.buffer(0, strips*pitch)
+	for i := range strips {
+		strip, x := unsafe.Add(buffer, i*pitch), i*each
+		if loop := vectorStrips[p.cell]; loop != nil && rows <= p.span && rows*p.cell >= line {
+			loop(strip, src, &p.srcGrid.columns[x], rows)
+		} else {
+			p.transpose(unsafe.Add(strip, -x*p.cell), &p.loaded, src, x, x+each, rows)
+		}
+	}
+	streamStrips(dst, buffer, &p.dstGrid.rows[0], rows, strips, pitch)
+}
+
+// oddLines rounds a pitch up to one that spreads its rows over the cache.
+func oddLines(bytes int) int { return (ceilDiv(bytes, line) | 1) * line }
