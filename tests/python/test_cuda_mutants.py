@@ -32,8 +32,7 @@ C_CALLS = {
     r"order_(import\w*|capsule)": None,  # Its first argument.
 }
 SOURCES = [
-    *(f"ndarray/{name}.go" for name in ("order", "array", "buffer", "copy", "element", "import")),
-    "ndarray/block_cgo.go",
+    "ndarray/*.go",
     "ndarray/cuda/*.go",
     "ndarray/cuda/fence.c",
     "cbridge/*.c",
