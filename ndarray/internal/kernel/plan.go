@@ -110,7 +110,7 @@ func (p *plan) build(shape []int64, dst, src *Operand) {
 	switch {
 	case p.dst.packed || p.src.packed:
 		p.planRows(loadBits, tileBytes/4)
-	case adjacent && (len(p.axes) == 1 || first.n*p.dst.width >= p.leastRow()):
+	case adjacent && (len(p.axes) == 1 || p.isRow(first.n)):
 		p.planRows(loadNothing, min(max(p.bytes/32, 4*tileBytes), runTileBytes)/max(p.dst.width, p.src.width))
 	default:
 		if adjacent {
@@ -135,12 +135,16 @@ func (s *side) bytes() int {
 	return s.width
 }
 
-// leastRow returns the bytes from which a run is a row and not a cell.
-func (p *plan) leastRow() int {
-	if p.route.length == 0 && p.mode != streamed {
-		return 4 * longRow // Moving cells costs no call for each.
+// isRow reports whether a run of n elements is long enough for a row, or is a cell.
+func (p *plan) isRow(n int) bool {
+	switch size := n * p.dst.width; {
+	case p.mode == streamed:
+		return size >= longRow
+	case p.route.length == 0:
+		return size >= 4*longRow // Moving cells costs no call for each.
+	default:
+		return size >= 2*line && n*(p.dst.width+p.src.width) >= longRow*p.route.length // Cells would cost a pass.
 	}
-	return longRow
 }
 
 // take removes an axis from those outside the tile.

@@ -148,7 +148,7 @@ func (o *output) strips() {
 		for i := range n {
 			o.emit("MOVQ %d(CX), R%d; ADDQ SI, R%[2]d", 8*i, 8+i)
 		}
-		o.emit("IMUL3Q $%d, rows+24(FP), DX; LEAQ -64(DX), AX; XORQ BX, BX", width)
+		o.emit("MOVQ rows+24(FP), DX; IMUL3Q $%d, DX, DX; LEAQ -64(DX), AX; XORQ BX, BX", width)
 		o.loop("block", func(b *block) {
 			b.do(fmt.Sprintf("LEAQ (DI)(BX*%d), SI", n))
 			for half := range 2 {
