@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ndbridge/ndbridge/dlpack"
+	"github.com/ndbridge/ndbridge/internal/private"
 )
 
 // Stream is a device's queue of work, in the device's own numbering. Zero is
@@ -56,7 +57,7 @@ type Filler interface {
 }
 
 // registry is a map that is read without a lock and seldom written.
-type registry[K comparable, V comparable] struct {
+type registry[K comparable, V any] struct {
 	writing sync.Mutex
 	entries atomic.Pointer[map[K]V]
 }
@@ -68,18 +69,15 @@ func (r *registry[K, V]) get(key K) (value V) {
 	return value
 }
 
-// swap stores value, and returns what it replaces.
-func (r *registry[K, V]) swap(key K, value V) V {
+func (r *registry[K, V]) set(key K, value V) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	entries := map[K]V{}
 	if old := r.entries.Load(); old != nil {
 		maps.Copy(entries, *old)
 	}
-	previous := entries[key]
 	entries[key] = value
 	r.entries.Store(&entries)
-	return previous
 }
 
 var (
@@ -99,7 +97,7 @@ func RegisterDevice(typ dlpack.DeviceType, api DeviceAPI) error {
 	if _, err := deviceAPI(typ); err == nil {
 		return opError("register", errorf(ErrDevice, "%v already has a DeviceAPI", typ))
 	}
-	deviceAPIs.swap(typ, api)
+	deviceAPIs.set(typ, api)
 	return nil
 }
 
@@ -123,7 +121,6 @@ func deviceAPI(typ dlpack.DeviceType) (DeviceAPI, error) {
 // The zero value gives ordinary memory.
 type DeviceAlloc struct {
 	MemoryScope string // See [DeviceAPI].Alloc.
-	Scope       string // The former name of MemoryScope.
 }
 
 // AllocData allocates on t's device.
@@ -135,7 +132,7 @@ func (d DeviceAlloc) AllocData(t *dlpack.Tensor) error {
 	if err != nil {
 		return err
 	}
-	return api.Alloc(t, d.MemoryScope+d.Scope)
+	return api.Alloc(t, d.MemoryScope)
 }
 
 // FreeData frees on t's device.
@@ -151,15 +148,7 @@ func (DeviceAlloc) FreeData(t *dlpack.Tensor) {
 
 var plainAlloc NDAlloc = DeviceAlloc{}
 
-// SetAllocator chooses the NDAlloc behind [Empty], [Zeros] and every copy that
-// this package makes on dev, and returns the one before. It must give writable,
-// row-major memory. Nil restores [DeviceAlloc]. Existing buffers are unaffected.
-func SetAllocator(dev dlpack.Device, alloc NDAlloc) NDAlloc {
-	if previous := allocators.swap(dev, alloc); previous != nil {
-		return previous
-	}
-	return plainAlloc
-}
+func init() { private.Provide(private.Allocators[NDAlloc]{Set: allocators.set}) }
 
 // Empty returns a row-major array with arbitrary contents. Its memory is from
 // [DeviceAlloc], unless package memory has given dev another allocator.
