@@ -26,7 +26,7 @@ var (
 
 const (
 	longRow  = 1024 // The bytes from which a row is worth a call of its own.
-	fewRows  = 16   // So many rows can be written side by side at full speed.
+	fewRuns  = 16   // So many runs in memory can be followed side by side at full speed.
 	maxTable = 1024 // About the most rows, or columns of several axes, in a tile.
 )
 
@@ -184,7 +184,9 @@ func (p *plan) planCells(dst unsafe.Pointer) {
 	columns := p.columns.length()
 	denseRows := p.columns.dense(dstCell, dstStride) == p.columns.total()
 	denseTile := denseRows && p.columns.count == 1 && p.rows.fillsDestination(columns*dstCell)
-	if !denseTile && (!denseRows || columns*dstCell < longRow/2) {
+	// Streaming needs long runs, and a buffer, which costs a narrow transpose of wide cells more than it gains.
+	narrow := p.transposed && p.route.length == 0 && dstCell >= 4 && columns*dstCell < line
+	if narrow || !denseTile && (!denseRows || columns*dstCell < longRow/2) {
 		p.mode = min(p.mode, fetched)
 	}
 
@@ -212,7 +214,7 @@ func (p *plan) planCells(dst unsafe.Pointer) {
 func (p *plan) chooseStorer(dstCell, srcCell int, denseRows, denseTile bool) {
 	rowBytes := p.columns.length() * dstCell
 	// Memory is best written in order, which a large transposed tile needs a buffer for.
-	buffered := p.mode == streamed || p.transposed && p.wantsLargeTiles() && denseRows && rowBytes >= longRow/2 && p.rows.length() > fewRows
+	buffered := p.mode == streamed || p.transposed && p.wantsLargeTiles() && denseRows && rowBytes >= longRow/2 && p.rows.length() > fewRuns
 	p.pitch = p.columns.length() * srcCell
 	switch {
 	case p.route.length == 0 && !buffered:
@@ -315,6 +317,9 @@ func (p *plan) groupTransposed(dstCell, srcCell int) bool {
 
 	// First take the rows that continue a run in the source.
 	size := tileBytes
+	if p.mode == streamed && columns <= fewRuns && columns*dstCell < smallRowBytes {
+		size /= 4 // Reading then overlaps with writing.
+	}
 	if p.wantsLargeTiles() && columns*dstCell >= smallRowBytes {
 		size = largeTileBytes
 		if wholeLines {

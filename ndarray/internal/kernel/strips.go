@@ -20,7 +20,7 @@ func (p *plan) suitsStrips(dst unsafe.Pointer, denseTile bool) bool {
 		return false
 	}
 	return (starts|rowStarts|p.columns.length()*p.cell|p.columns.total()*p.cell)%stripWidth == 0 &&
-		min(p.span, p.rows.length())*p.cell >= largeRowBytes
+		p.columns.length()*p.cell >= smallRowBytes && min(p.span, p.rows.length())*p.cell >= largeRowBytes
 }
 
 // copyStrips transposes a tile of bytes that comes from memory and goes back to it.
