@@ -33,6 +33,10 @@ static void *symbol_in(void *handle, const library *lib, const char *name) {
 
 void *library_symbol(library *lib, const char *name) { return symbol_in(lib->handle, lib, name); }
 
+/* If glibc runs out of memory late in dlopen, it keeps the file but never starts its
+ * runtime, for which every call would then wait. Ask this after a failure. */
+static bool is_half_loaded(const char *file) { return dlopen(file, RTLD_LAZY | RTLD_NOLOAD); }
+
 /* Opens a file, and waits for its runtime to start: a fork before then would hang.
  * Sets *handle to NULL if the runtime is a parent process's. */
 static int start(const library *lib, const char *file, void **handle) {
@@ -52,7 +56,7 @@ static int start(const library *lib, const char *file, void **handle) {
   ndb_stats stats;
   bool running = read_stats && read_stats(&stats, sizeof stats) == NDB_OK;
   signals_after_load(running ? read_stats : NULL);
-  if (!running) *handle = NULL;
+  if (read_stats && !running) *handle = NULL;
   return read_stats ? 0 : -1;
 }
 
@@ -77,7 +81,10 @@ static int start_copy(const library *lib, void **handle) {
   for (int tries = 0; copy >= 0 && tries < 64; tries++, copy = fcntl(copy, F_DUPFD_CLOEXEC, 0)) {
     char name[32];
     snprintf(name, sizeof name, "/proc/self/fd/%d", copy);
-    if (start(lib, name, handle) < 0) break;
+    if (start(lib, name, handle) < 0) {
+      if (!is_half_loaded(name)) close(copy);
+      break;
+    }
     if (*handle) return 0;
   }
   if (!PyErr_Occurred()) PyErr_SetFromErrnoWithFilename(PyExc_OSError, lib->path);
@@ -95,8 +102,12 @@ int library_load(library *lib) {
     return -1;
   }
   /* The GIL stays held, so that no other thread forks or loads meanwhile. */
-  void *handle;
-  if (start(lib, lib->path, &handle) < 0 || (!handle && start_copy(lib, &handle) < 0)) return -1;
+  void *handle = NULL;
+  if (!lib->needs_copy && start(lib, lib->path, &handle) < 0) {
+    lib->needs_copy = !handle && is_half_loaded(lib->path);
+    return -1;
+  }
+  if (!handle && start_copy(lib, &handle) < 0) return -1;
   if (!(lib->last_error = symbol_in(handle, lib, "ndb_last_error"))) return -1;
   if (lib == stock_library) {
 #define X(name) \

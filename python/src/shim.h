@@ -55,7 +55,7 @@ void restore_exception(PyObject *exception);
 #define NDB_NAMES(X)                                                                       \
   X(shape) X(dtype) X(device) X(fill_value) X(byte_offset) X(stream) X(max_version)        \
   X(dl_device) X(copy) X(writable) X(versioned) X(dim) X(dst) X(src) X(requires_grad)      \
-  X(is_neg) X(is_conj) X(__dlpack__) X(__dlpack_device__) X(__dlpack_c_exchange_api__)
+  X(is_neg) X(_handle) X(is_conj) X(__dlpack__) X(__dlpack_device__) X(__dlpack_c_exchange_api__)
 // clang-format on
 extern struct names {
 #define X(name) PyObject *name;
@@ -113,8 +113,9 @@ void end_go_unlocked(PyThreadState *state);
 typedef struct library {
   struct library *next;
   char *path;
-  void *handle;   /* NULL until it has been loaded in this process. */
-  uint64_t loads; /* Changes with each load. Symbols and Go objects belong to one value. */
+  void *handle;    /* NULL until it has been loaded in this process. */
+  uint64_t loads;  /* Changes with each load. Symbols and Go objects belong to one value. */
+  bool needs_copy; /* The loader holds a runtime under this path that will never start. */
   const char *(*last_error)(void);
 } library;
 
