@@ -163,7 +163,7 @@ static int put_handle(PyObject *class, PyObject *object, uint64_t *place) {
     Py_XDECREF(want);
     return -1;
   }
-  PyObject *handle = PyObject_GetAttrString(object, "_handle");
+  PyObject *handle = PyObject_GetAttr(object, names._handle);
   int status = handle ? put_integer(handle, false, sizeof *place, place) : -1;
   Py_XDECREF(handle);
   return status;

@@ -10,6 +10,28 @@ enum { QUICK_DIMS = 8, MAX_SPARE = 16 };
 static ndb_array *spare[MAX_SPARE];
 static int spare_count;
 
+/* One for each quick block, linked through manager_ctx. Once Go has kept a block, it is
+ * too late to run out of memory. */
+static ndb_versioned *reserved;
+
+static ndb_versioned *take_reserved(void) {
+  ndb_versioned *managed = reserved;
+  reserved = managed->manager_ctx;
+  return managed;
+}
+
+static ndb_array *new_quick_block(void) {
+  ndb_versioned *managed = malloc(sizeof *managed);
+  ndb_array *block = managed ? ndb_block_new(QUICK_DIMS) : NULL;
+  if (!block) {
+    free(managed);
+    return NULL;
+  }
+  managed->manager_ctx = reserved;
+  reserved = managed;
+  return block;
+}
+
 /* A recycled block has no context. */
 static bool is_quick(const ndb_array *block) {
   return block->release == release_python_import && block->context == 0;
@@ -17,7 +39,7 @@ static bool is_quick(const ndb_array *block) {
 
 static inline ndb_array *quick_block(void *data, ndb_dtype dtype, int ndim, uint64_t flags) {
   if (ndb_has_no_data(&(ndb_tensor){.data = data, .device = {NDB_CPU, 0}})) return NULL;
-  ndb_array *block = spare_count ? spare[--spare_count] : ndb_block_new(QUICK_DIMS);
+  ndb_array *block = spare_count ? spare[--spare_count] : new_quick_block();
   if (!block) return NULL;
   block->tensor.data = data;
   block->tensor.device = (ndb_device){NDB_CPU, 0};
@@ -29,10 +51,12 @@ static inline ndb_array *quick_block(void *data, ndb_dtype dtype, int ndim, uint
 }
 
 static inline void recycle(ndb_array *block) {
-  if (spare_count < MAX_SPARE)
+  if (spare_count < MAX_SPARE) {
     spare[spare_count++] = block;
-  else
+  } else {
     free(block);
+    free(take_reserved());
+  }
 }
 
 /* ---- NumPy ---- */
@@ -162,22 +186,19 @@ static void drop_object(ndb_versioned *managed) {
 }
 
 /* Makes a quick block a full import, which holds the object. */
-static bool keep(PyObject *object, ndb_array *block) {
-  ndb_versioned *managed = malloc(sizeof *managed);
-  if (!managed) return false;
+static ndb_array *keep(PyObject *object, ndb_array *block) {
+  ndb_versioned *managed = take_reserved();
   managed->manager_ctx = Py_NewRef(object);
   managed->deleter = drop_object;
   block->context = (uintptr_t)managed | 1; /* As ndb_block_import marks a versioned tensor. */
   __atomic_fetch_add(&ndb_self.live_imports, 1, __ATOMIC_RELAXED);
-  return true;
+  return block;
 }
 
 ndb_array *import_numpy(PyObject *object) {
   if (!numpy_type) find_numpy();
   ndb_array *block = Py_TYPE(object) == numpy_type ? borrow_numpy((numpy_array *)object) : NULL;
-  if (!block || keep(object, block)) return block;
-  recycle(block);
-  return NULL;
+  return block ? keep(object, block) : NULL;
 }
 
 void return_tensor(PyObject *object, ndb_array *block) {
@@ -185,9 +206,7 @@ void return_tensor(PyObject *object, ndb_array *block) {
     release_block(block);
   } else if (__atomic_load_n(&block->refs, __ATOMIC_ACQUIRE) == 1) {
     recycle(block);
-  } else if (!keep(object, block)) {
-    Py_INCREF(object); /* Go has the memory, so all that can be done is to keep it for good. */
   } else {
-    release_block(block);
+    release_block(keep(object, block));
   }
 }
