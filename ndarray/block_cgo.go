@@ -36,7 +36,7 @@ func newBuffer() *buffer {
 }
 
 // toBlock implements [block.Converter].
-func (a *Array) toBlock(...*block.Block) (*block.Block, error) {
+func (a *Array) toBlock() (*block.Block, error) {
 	if err := a.hold(); err != nil {
 		return nil, err
 	}

@@ -56,7 +56,7 @@ var (
 // through package private.
 type Converter[Array any] struct {
 	// ToBlock returns a block with its own reference to a's buffer.
-	ToBlock func(a Array, _ ...*Block) (*Block, error)
+	ToBlock func(a Array) (*Block, error)
 	// Move binds b, a new block with a's number of axes, to the first array of a new
 	// buffer. It takes a, even when it fails. Nothing else may refer to a.
 	Move func(a Array, b *Block) error
