@@ -19,7 +19,10 @@ SITE_CUSTOMIZE = '''\
 import atexit, ctypes, os, sys
 
 def show_go_heaps():
-    """Tells the leak check of the heaps of Go libraries that are not instrumented."""
+    """Tells the leak check of the heaps of Go libraries that are not instrumented.
+
+    Go maps them on multiples of 4 MiB. The sanitizer's own ranges are those of x86-64.
+    """
     register = getattr(ctypes.CDLL(None), "__lsan_register_root_region")
     with open("/proc/self/maps") as maps:
         rows = [line.split() for line in maps]
@@ -35,6 +38,7 @@ if os.environ.pop("LD_PRELOAD", None):
     atexit.register(show_go_heaps)
 '''
 
+# What follows "test_" in the names of the Python tests that cannot run here.
 LEFT_OUT = [
     # They build or install copies of their own, without the sanitizer.
     *("api.py", "build", "c.py", "cuda_mutants.py", "docs.py", "install.py"),
@@ -42,7 +46,7 @@ LEFT_OUT = [
     # The sanitizer's own locks do not survive a fork among busy threads.
     "process.py::test_forked_children_get_a_fresh_runtime",
     # They replace malloc, or measure or limit memory.
-    "faults.py::test_each_",
+    "faults_starve.py",
     "faults.py::test_the_sanitizer",
     "faults.py::test_soak",
     "memory.py::test_a_loader_loop",

@@ -1,16 +1,22 @@
-/* Fails each malloc of a tour through the C API in turn. */
+/* Fails each malloc of a tour through the C API in turn, and prints how many it failed.
+ * It needs the simulated CUDA driver. */
+#include <dlfcn.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "../c/check.h"
 #include "failing_malloc.h"
+#include "ndbridge_cuda.h"
 #include "private/block.h"
 
 static const ndb_dtype int8 = {NDB_INT, 8, 1}, float32 = {NDB_FLOAT, 32, 1};
-static const ndb_device cpu = {NDB_CPU, 0};
+static const ndb_device cpu = {NDB_CPU, 0}, gpu = {NDB_CUDA, 0}, other_gpu = {NDB_CUDA, 1},
+                        pinned = {NDB_CUDA_HOST, 0};
 static int64_t shape[] = {40, 40}; /* Too large for the library to recycle. */
 static int8_t elements[40 * 40];
+static void *driver;
 static int loans; /* Callback allocations and foreign tensors that have not come back. */
 
 static ndb_status lend(void *context, ndb_tensor *tensor) {
@@ -44,13 +50,13 @@ static void allow_only_out_of_memory(ndb_status status, const void *result) {
     if (status_) goto end;                            \
   } while (0)
 
-static void tour(void) {
-  ndb_array *a[13] = {0}, *refused;
+static void tour_on_host(void) {
+  ndb_array *a[15] = {0}, *refused;
   ndb_versioned good, bad;
   struct DLManagedTensor *legacy;
   struct DLManagedTensorVersioned *versioned;
   const ndb_ndalloc callbacks = {lend, take_back, elements};
-  char *report = NULL;
+  char *report = NULL, *text = NULL;
 
   REQUIRE(ndb_array_from_dlpack_versioned(foreign(&bad, 2), &refused) == NDB_ERR_MALFORMED);
   REQUIRE(*ndb_last_error());
@@ -70,26 +76,57 @@ static void tour(void) {
   MAKE(ndb_array_from_dlpack_versioned, a[10], versioned);
   MAKE(ndb_array_empty_shared, a[11], shape, 2, int8);
   MAKE(ndb_array_empty, a[12], shape, 2, int8, cpu);
+  MAKE(ndb_array_clone, a[13], a[3]);
+  MAKE(ndb_array_as_read_only, a[14], a[3]);
+  MAKE(ndb_array_string, text, a[3]);
   allow_only_out_of_memory(ndb_copy(a[2], a[3]), NULL); /* They overlap. */
   ndb_status status = ndb_leak_report(&report);
   allow_only_out_of_memory(status, report);
 end:
   free(report);
+  free(text);
   for (size_t i = 0; i < sizeof a / sizeof *a; i++) ndb_array_release(a[i]);
 }
 
-/* Returns how many allocations the tour makes. */
-static long sweep(void) {
-  for (long turn = 1;; turn++) {
-    long failures = malloc_failures;
-    for (malloc_keeps_failing = 1; malloc_keeps_failing >= 0; malloc_keeps_failing--) {
-      malloc_countdown = turn;
-      tour();
-      malloc_countdown = 0;
-      REQUIRE(loans == 0 && nothing_is_live());
-    }
-    if (malloc_failures == failures) return turn - 1;
+static void tour_on_gpu(void) {
+  ndb_array *a[7] = {0};
+  struct DLManagedTensorVersioned *versioned;
+  MAKE(ndb_array_zeros, a[0], shape, 2, float32, gpu);
+  MAKE(ndb_array_empty, a[1], shape, 2, float32, pinned);
+  MAKE(ndb_array_transpose, a[2], a[0], NULL, 0);
+  MAKE(ndb_array_astype, a[3], a[2], int8);
+  MAKE(ndb_array_to, a[4], a[2], other_gpu);
+  MAKE(ndb_array_to_dlpack_versioned, versioned, a[4]);
+  ((ndb_versioned *)versioned)->flags |= NDB_FLAG_READ_ONLY;
+  MAKE(ndb_array_from_dlpack_versioned, a[5], versioned);
+  MAKE(ndb_array_to, a[6], a[5], cpu);
+  allow_only_out_of_memory(ndb_cuda_stream_copy(0, 0, a[1], a[2]), NULL);
+end:
+  for (size_t i = 0; i < sizeof a / sizeof *a; i++) ndb_array_release(a[i]);
+}
+
+/* Returns whether the tour got as far as the allocation that fails. */
+static bool attempt(void (*tour)(void), long turn, bool keep_failing) {
+  long failures = malloc_failures;
+  malloc_keeps_failing = keep_failing;
+  malloc_countdown = turn;
+  tour();
+  malloc_countdown = 0;
+  if (tour == tour_on_gpu) {
+    const char *(*violations)(void) = dlsym(driver, "cudasim_finish");
+    long (*count)(const char *what) = dlsym(driver, "cudasim_count");
+    OK(ndb_cuda_trim());
+    REQUIRE(!*violations() && count("allocations") == 0 && count("contexts") == 0);
   }
+  REQUIRE(loans == 0 && nothing_is_live());
+  return malloc_failures > failures;
+}
+
+/* Returns how many allocations the tour makes. */
+static long sweep(void (*tour)(void)) {
+  long turn = 1;
+  while (attempt(tour, turn, true) | attempt(tour, turn, false)) turn++;
+  return turn - 1;
 }
 
 static int lowest_free_descriptor(void) {
@@ -98,16 +135,49 @@ static int lowest_free_descriptor(void) {
   return descriptor;
 }
 
-int main(void) {
-  long turns = sweep(), growth = 1;
+static long sweep_later_use(void (*tour)(void)) {
+  tour();
+  malloc_any_thread = 1;
+  long turns = sweep(tour), growth = 1;
   int descriptor = lowest_free_descriptor();
   /* A leak shows in every sweep; a new thread of Go's only in some. */
   for (int tries = 0; tries < 10 && growth > 0; tries++) {
     long before = malloc_live_blocks;
-    sweep();
+    sweep(tour);
     growth = malloc_live_blocks - before;
   }
   REQUIRE(growth <= 0 && lowest_free_descriptor() == descriptor);
+  return turns;
+}
+
+enum { REACHED = 10, NOT_REACHED };
+
+/* The first tour of a process starts the driver, and finds no spare fences to reuse. */
+static int attempt_first_use(long turn) {
+  bool reached = attempt(tour_on_gpu, turn, false);
+  attempt(tour_on_gpu, 0, false);
+  return reached ? REACHED : NOT_REACHED;
+}
+
+static long sweep_first_use(const char *program) {
+  for (long turn = 1;; turn++) {
+    char number[24];
+    snprintf(number, sizeof number, "%ld", turn);
+    if (fork() == 0) _exit(execl(program, program, number, NULL));
+    int status;
+    REQUIRE(wait(&status) > 0 && WIFEXITED(status));
+    if (WEXITSTATUS(status) == NOT_REACHED) return turn - 1;
+    REQUIRE(WEXITSTATUS(status) == REACHED);
+  }
+}
+
+int main(int argc, char **argv) {
+  /* Loaded ahead, since glibc may end the process if it runs out of memory meanwhile. */
+  REQUIRE(driver = dlopen("libcuda.so.1", RTLD_NOW));
+  if (argc > 1) return attempt_first_use(atol(argv[1]));
+  long turns = sweep_first_use(argv[0]);
+  turns += sweep_later_use(tour_on_host);
+  turns += sweep_later_use(tour_on_gpu);
   printf("%ld\n", turns);
   return 0;
 }

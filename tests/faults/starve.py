@@ -1,89 +1,82 @@
-"""Fails each malloc of each Python operation in turn.
+"""Fails each malloc of each Python operation in turn, and prints how many it failed.
 
-Run it with failing_malloc.c preloaded, and PYTHONMALLOC=malloc so that objects count too.
+Usage: starve.py GROUP [COUNT]. GROUP is one of operations.py. With COUNT, only so many of
+its operations are also tested as a first use, which takes a process for each allocation.
+Preload failing_malloc.c, and set PYTHONMALLOC=malloc so that objects count too.
 """
 
+import collections
 import ctypes
 import faulthandler
 import gc
 import itertools
+import os
+import signal
 import sys
+import traceback
 
-import numpy as np
-import probe
+import operations
 
 import ndbridge
 
-faulthandler.enable()
-countdown, failures, live_blocks = (
+countdown, any_thread, spares_bytecode, failures, live_blocks = (
     ctypes.c_long.in_dll(ctypes.CDLL(None), f"malloc_{name}")
-    for name in ("countdown", "failures", "live_blocks")
+    for name in ("countdown", "any_thread", "spares_bytecode", "failures", "live_blocks")
 )
-
-SHAPE = (40, 40)  # Too large for the library to recycle.
-ours, theirs, data = ndbridge.zeros(SHAPE), np.zeros(SHAPE, "float32"), bytearray(1600)
-transposed, reversed_rows = theirs.T, ours[::-1]
+lost_errors = []  # Raised in finalizers, which then have not freed what they hold.
 
 
-class Producer:
-    def __dlpack__(self, stream=None):
-        return ours.to_dlpack()
-
-    def __dlpack_device__(self):
-        return 1, 0
-
-
-OPERATIONS = {
-    "empty": lambda: ndbridge.empty(SHAPE, "int8"),
-    "zeros": lambda: ndbridge.zeros([40, 40]),
-    "full": lambda: ndbridge.full(SHAPE, 1.5),
-    "shared": lambda: ndbridge._core._empty_shared(SHAPE, "int8"),
-    "import": lambda: ndbridge.from_dlpack(theirs),
-    "import a copy": lambda: ndbridge.from_dlpack(theirs, copy=True, device="cpu"),
-    "import read-only": lambda: ndbridge.from_dlpack(theirs, writable=False),
-    "import from an old producer": lambda: ndbridge.from_dlpack(Producer(), copy=True),
-    "import a capsule": lambda: ndbridge.from_dlpack(ours.to_dlpack(), writable=True),
-    "import a buffer": lambda: ndbridge.asarray(data),
-    "export": lambda: ndbridge.from_dlpack(theirs).__dlpack__(max_version=(1, 0)),
-    "export a copy": lambda: reversed_rows.__dlpack__(),
-    "export a buffer": lambda: memoryview(ndbridge.asarray(data)),
-    "views": lambda: ndbridge.asarray(theirs).view(1600).reshape(2, -1).transpose()[1:, 0, None],
-    "convert": lambda: ndbridge.asarray(theirs).astype("float64"),
-    "contiguous": lambda: ndbridge.asarray(transposed).contiguous(),
-    "overlapping copy": lambda: ndbridge.copy(theirs, transposed),
-    "describe": lambda: (repr(ours), ours.shape, ours.stride(), ours.dtype, ours.data_ptr()),
-    "statistics": ndbridge._core._stats,
-    "split": lambda: ndbridge._core._split(ndbridge.asarray(theirs)),
-    "call with a copied argument": lambda: probe.address(transposed),
-    "call that returns arrays": lambda: probe.twice(ndbridge.asarray(theirs)),
-    "call that allocates": lambda: probe.ones(1600),
-}
-
-
-def snapshot():
-    stats = ndbridge.stats()
-    references = sys.getrefcount(theirs), sys.getrefcount(transposed), sys.getrefcount(data)
-    return stats.live_bytes, stats.live_buffers, stats.live_exports, references
-
-
-def attempt(operation, turn):
+def attempt(operation, turn, allowed):
+    """Returns whether the operation got as far as the allocation that fails."""
+    before = failures.value
     try:
         countdown.value = turn
         operation()
-    except MemoryError:
-        pass
+    except allowed:
+        if failures.value == before:
+            raise
     finally:
         countdown.value = 0
+    assert not lost_errors, (turn, lost_errors)
+    return failures.value > before
 
 
-def sweep(operation):
-    """Returns how many allocations the operation makes."""
+def holdings(borrowed):
+    """What an operation must leave as it found it."""
+    objects, on_gpu = borrowed(), None
+    if driver := sys.modules.get("driver"):
+        ndbridge.cuda.trim()
+        assert not (violations := driver.violations()), violations
+        on_gpu = driver.count("allocations"), driver.count("contexts")
+    stats, references = ndbridge.stats(), [sys.getrefcount(item) for item in objects]
+    return stats.live_bytes, stats.live_buffers, stats.live_exports, references, on_gpu
+
+
+def sweep_first_use(operation, borrowed):
+    """After each failure, a second try must succeed. Returns the number of allocations."""
+    allowed = MemoryError, OSError, ImportError  # The dynamic loader gives no error number.
+    reached, not_reached = 10, 11
+
+    def in_child(turn):
+        signal.alarm(60)
+        spares_bytecode.value = 1
+        before = holdings(borrowed)
+        status = reached if attempt(operation, turn, allowed) else not_reached
+        operation()
+        assert holdings(borrowed) == before, (before, holdings(borrowed))
+        return status
+
     for turn in itertools.count(1):
-        before, failed = snapshot(), failures.value
-        attempt(operation, turn)
-        assert snapshot() == before, (turn, before, snapshot())
-        if failures.value == failed:
+        if not (child := os.fork()):
+            try:
+                os._exit(in_child(turn))
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if status == not_reached:
             return turn - 1
+        assert status == reached, (turn, status)
 
 
 def count_blocks():
@@ -92,24 +85,46 @@ def count_blocks():
     return live_blocks.value
 
 
-def leaks(operation):
-    """A leak shows in every sweep; a cache that fills, or a new thread of Go's, only in some."""
-    before = count_blocks()
-    for _ in range(5):
-        sweep(operation)
-    return count_blocks() - before >= 5
+def sweep_later_use(operation, borrowed):
+    """No failure may leak a block or a descriptor. Returns the number of allocations."""
+
+    def sweep():
+        before, descriptors = holdings(borrowed), os.listdir("/proc/self/fd")
+        for turn in itertools.count(1):
+            reached = attempt(operation, turn, MemoryError)
+            assert holdings(borrowed) == before, (turn, before, holdings(borrowed))
+            if not reached:
+                assert os.listdir("/proc/self/fd") == descriptors
+                return turn - 1
+
+    def leaks():
+        """A leak shows in every sweep; a cache that fills, or a new thread, only in some."""
+        before = count_blocks()
+        for _ in range(5):
+            sweep()
+        return count_blocks() - before >= 5
+
+    spares_bytecode.value = hasattr(operation, "spares_bytecode")
+    operation()
+    any_thread.value = 1
+    turns = sweep()
+    assert not all(leaks() for _ in range(3))
+    return turns
 
 
-def main():
-    total = 0
-    for name, operation in OPERATIONS.items():
-        print(name, file=sys.stderr)
-        operation()  # Importing modules and starting Go are not under test.
-        turns = sweep(operation)
-        assert turns > 0 and not all(leaks(operation) for _ in range(3))
-        total += turns
-    print(total)
+def main(group, first_uses=None):
+    faulthandler.enable()
+    sys.unraisablehook = lambda lost: lost_errors.append(repr(lost))
+    table, borrowed = getattr(operations, group)()
+    gc.freeze()  # So that a collection is quick.
+    names, turns = list(table), collections.Counter()
+    for sweep, count in (sweep_first_use, first_uses and int(first_uses)), (sweep_later_use, None):
+        for name in names[:count]:
+            print(f"{sweep.__name__}: {name}", file=sys.stderr, flush=True)
+            turns[name] += sweep(table[name], borrowed)
+    assert all(turns.values()), turns
+    print(turns.total())
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
