@@ -19,6 +19,7 @@ import ndbridge
 
 SAMPLES, THREADS = 10, 2
 MAX_GROWTH_BYTES = 8 << 20
+MAX_NEW_MAPPINGS = 32
 MAX_NEW_THREADS = 2  # Go starts one when it finds all others busy, and keeps it.
 
 
@@ -129,7 +130,8 @@ def main(exchanges=10_000_000):
     for _ in range(SAMPLES):
         total += run_stage(int(exchanges) // SAMPLES)
         samples.append(now := sample())
-        print(f"{total:9} {now.resident_bytes / 2**20:13.1f} {now[1]:8} {now[2]:12} {now[3]:9}")
+        counts = f"{now.threads:8} {now.descriptors:12} {now.mappings:9}"
+        print(f"{total:9} {now.resident_bytes / 2**20:13.1f} {counts}")
     print(f"{time.monotonic() - start:.0f} s")
 
     # The lowest of three samples, since freed memory and ended threads linger a moment.
@@ -137,7 +139,7 @@ def main(exchanges=10_000_000):
     assert last.resident_bytes - first.resident_bytes < MAX_GROWTH_BYTES
     assert last.threads - first.threads <= MAX_NEW_THREADS
     assert last.descriptors == first.descriptors
-    assert last.mappings - first.mappings < 32
+    assert last.mappings - first.mappings < MAX_NEW_MAPPINGS
     stats = vars(ndbridge.stats())
     assert stats.pop("peak_bytes") > 0 and not any(stats.values()), stats
 

@@ -5,7 +5,6 @@ package core
 import (
 	"math"
 	"math/rand/v2"
-	"os"
 	"regexp"
 	"runtime"
 	"sync"
@@ -18,17 +17,6 @@ import (
 	"github.com/ndbridge/ndbridge/internal/testproducer"
 	"github.com/ndbridge/ndbridge/ndarray"
 )
-
-// rounds scales a quick test to its short or its full form.
-func rounds(quick int) int {
-	switch {
-	case os.Getenv("NDBRIDGE_FULL") != "":
-		return 20 * quick
-	case testing.Short():
-		return quick / 10
-	}
-	return quick
-}
 
 // choices turns bytes into values: mostly ordinary ones, often those at a limit.
 type choices []byte
@@ -56,10 +44,12 @@ func (c *choices) number() int64 {
 	return pick[int64](c, math.MaxInt64, math.MinInt64, math.MaxInt64/8, math.MaxInt64/8+1, math.MaxInt64/32)
 }
 
+// numbers varies only the first few axes, or nearly every long shape would overflow.
 func (c *choices) numbers(count int32) []int64 {
 	values := make([]int64, count)
 	for i := range values {
-		if values[i] = 1; i < 6 {
+		values[i] = 1
+		if i < 6 {
 			values[i] = c.number()
 		}
 	}
@@ -88,6 +78,7 @@ type offer struct {
 	versioned      bool
 }
 
+// decode makes a tensor of any bytes. Each field is usually valid, so that all checks are reached.
 func decode(c choices) (o offer) {
 	t := &o.managed.Tensor
 	o.versioned, o.managed.Version.Major = c.byte()%2 == 0, dlpack.MajorVersion
@@ -122,8 +113,8 @@ func decode(c choices) (o offer) {
 
 type importer func(managed unsafe.Pointer, versioned bool) (description, error)
 
-// to gives the tensor to an importer, which must run its deleter once.
-func (o offer) to(t *testing.T, take importer) (description, error) {
+// giveTo copies the tensor to C memory for an importer, which must run its deleter once.
+func (o offer) giveTo(t *testing.T, take importer) (description, error) {
 	shape, freeShape := cInts(o.shape)
 	defer freeShape()
 	strides, freeStrides := cInts(o.strides)
@@ -173,10 +164,10 @@ func compare(t *testing.T, input []byte) (field string) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	o := decode(input)
-	inGo, goErr := o.to(t, importInGo)
-	inC, cErr := o.to(t, importInC)
+	byGo, goErr := o.giveTo(t, importInGo)
+	byC, cErr := o.giveTo(t, importInC)
 	require.Equal(t, goErr == nil, cErr == nil, "%+v\nGo: %v\nC: %v", o, goErr, cErr)
-	require.Equal(t, inGo, inC, "%+v", o)
+	require.Equal(t, byGo, byC, "%+v", o)
 	require.Zero(t, ndarray.ReadStats().LiveBuffers)
 	if goErr == nil {
 		return ""
@@ -240,7 +231,7 @@ func TestAnEmptyTensorMayHaveADanglingAddress(t *testing.T) {
 	}
 	var done sync.WaitGroup
 	var err error
-	done.Go(func() { _, err = o.to(t, use) }) // A new goroutine has a small stack.
+	done.Go(func() { _, err = o.giveTo(t, use) }) // A new goroutine has a small stack.
 	done.Wait()
 	require.NoError(t, err)
 }

@@ -65,6 +65,7 @@ type world struct {
 	slots [6]atomic.Pointer[holder]
 }
 
+// worker is one goroutine, and the allocations that it has made.
 type worker struct {
 	*world
 	*rand.Rand
@@ -120,6 +121,7 @@ func (w *worker) inScope(a *ndarray.Array) (*ndarray.Array, error) {
 	return member, errors.Join(inner.MoveToOuter(member), inner.Close(), outer.Detach(member))
 }
 
+// step does one random thing to a random slot.
 func (w *worker) step() {
 	h := w.slots[w.IntN(len(w.slots))].Load()
 	made := new(holder)
@@ -197,11 +199,4 @@ func checkModel(t *testing.T, all []*allocation) {
 		require.Equal(t, wantFrees, memory.frees.Load())
 	}
 	require.Equal(t, liveBytes, ndarray.ReadStats().LiveBytes)
-}
-
-func requireNothingLive(t *testing.T) {
-	t.Helper()
-	stats := ndarray.ReadStats()
-	require.Equal(t, ndarray.Stats{PeakBytes: stats.PeakBytes}, stats)
-	require.Zero(t, ndarray.ReadScopeStats().Members)
 }
