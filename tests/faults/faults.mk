@@ -1,9 +1,12 @@
-.PHONY: test-asan fuzz soak
+.PHONY: test-asan test-arm64 fuzz soak
 
 FUZZTIME ?= 60s
 
 test-asan: $(VENV) ## Run the C, C++, Go and Python tests under AddressSanitizer, with leak checks
 	$(PY) tests/faults/sanitize.py build/asan -q
+
+test-arm64: ## Run the Go, C and C++ tests for arm64; needs g++-aarch64-linux-gnu and qemu-user
+	tests/faults/arm64
 
 fuzz: ## Fuzz tensor import in Go and in C, which must agree; FUZZTIME=60s sets how long
 	go test ./tests/faults/core -run '^$$' -fuzz FuzzImport -fuzztime $(FUZZTIME)
