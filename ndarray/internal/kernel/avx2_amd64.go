@@ -12,8 +12,10 @@ func useAVX2() {
 	vectorCasts[kindUint64][kindInt8] = int8ToUint64
 	vectorCasts[kindFloat32][kindInt8] = int8ToFloat32
 	vectorCasts[kindFloat64][kindInt8] = int8ToFloat64
-	vectorCasts[kindInt8][kindFloat32] = float32ToInt8
-	vectorCasts[kindInt8][kindFloat64] = float64ToInt8
+	vectorCasts[kindInt8][kindFloat32] = float32ToInt8Quickly
+	_ = float32ToInt8
+	vectorCasts[kindInt8][kindFloat64] = float64ToInt8Quickly
+	_ = float64ToInt8
 	vectorCasts[kindUint16][kindUint8] = uint8ToUint16
 	vectorCasts[kindUint32][kindUint8] = uint8ToUint32
 	vectorCasts[kindUint64][kindUint8] = uint8ToUint64
@@ -26,8 +28,10 @@ func useAVX2() {
 	vectorCasts[kindUint64][kindInt16] = int16ToUint64
 	vectorCasts[kindFloat32][kindInt16] = int16ToFloat32
 	vectorCasts[kindFloat64][kindInt16] = int16ToFloat64
-	vectorCasts[kindInt16][kindFloat32] = float32ToInt16
-	vectorCasts[kindInt16][kindFloat64] = float64ToInt16
+	vectorCasts[kindInt16][kindFloat32] = float32ToInt16Quickly
+	_ = float32ToInt16
+	vectorCasts[kindInt16][kindFloat64] = float64ToInt16Quickly
+	_ = float64ToInt16
 	vectorCasts[kindUint8][kindUint16] = uint16ToUint8
 	vectorCasts[kindUint32][kindUint16] = uint16ToUint32
 	vectorCasts[kindUint64][kindUint16] = uint16ToUint64
@@ -40,8 +44,10 @@ func useAVX2() {
 	vectorCasts[kindFloat32][kindInt32] = int32ToFloat32
 	vectorCasts[kindFloat64][kindInt32] = int32ToFloat64
 	vectorCasts[kindOdd32][kindInt32] = int32ToOdd32
-	vectorCasts[kindInt32][kindFloat32] = float32ToInt32
-	vectorCasts[kindInt32][kindFloat64] = float64ToInt32
+	vectorCasts[kindInt32][kindFloat32] = float32ToInt32Quickly
+	_ = float32ToInt32
+	vectorCasts[kindInt32][kindFloat64] = float64ToInt32Quickly
+	_ = float64ToInt32
 	vectorCasts[kindUint8][kindUint32] = uint32ToUint8
 	vectorCasts[kindUint16][kindUint32] = uint32ToUint16
 	vectorCasts[kindUint64][kindUint32] = uint32ToUint64
@@ -51,11 +57,14 @@ func useAVX2() {
 	vectorCasts[kindOdd32][kindUint32] = uint32ToOdd32
 	vectorCasts[kindUint32][kindFloat32] = float32ToUint32
 	vectorCasts[kindUint32][kindFloat64] = float64ToUint32
-	vectorCasts[kindFloat32][kindInt64] = int64ToFloat32
+	vectorCasts[kindFloat32][kindInt64] = int64ToFloat32Quickly
+	_ = int64ToFloat32
 	vectorCasts[kindFloat64][kindInt64] = int64ToFloat64
 	vectorCasts[kindOdd32][kindInt64] = int64ToOdd32
-	vectorCasts[kindInt64][kindFloat32] = float32ToInt64
-	vectorCasts[kindInt64][kindFloat64] = float64ToInt64
+	vectorCasts[kindInt64][kindFloat32] = float32ToInt64Quickly
+	_ = float32ToInt64
+	vectorCasts[kindInt64][kindFloat64] = float64ToInt64Quickly
+	_ = float64ToInt64
 	vectorCasts[kindUint8][kindUint64] = uint64ToUint8
 	vectorCasts[kindUint16][kindUint64] = uint64ToUint16
 	vectorCasts[kindUint32][kindUint64] = uint64ToUint32
@@ -85,8 +94,10 @@ func useAVX2() {
 	vectorCasts[kindField][kindUint8] = uint8ToField
 	vectorCasts[kindFloat64][kindComplex128] = complex128ToFloat64
 	vectorCasts[kindComplex128][kindFloat64] = float64ToComplex128
-	vectorRoutes[kindInt8][kindBFloat16] = bfloat16ToInt8
-	vectorRoutes[kindInt8][kindComplex64] = complex64ToInt8
+	vectorRoutes[kindInt8][kindBFloat16] = bfloat16ToInt8Quickly
+	_ = bfloat16ToInt8
+	vectorRoutes[kindInt8][kindComplex64] = complex64ToInt8Quickly
+	_ = complex64ToInt8
 	vectorRoutes[kindComplex64][kindInt8] = int8ToComplex64
 	vectorRoutes[kindBFloat16][kindInt8] = int8ToBFloat16
 	vectorRoutes[kindUint8][kindBFloat16] = bfloat16ToUint8
@@ -94,8 +105,10 @@ func useAVX2() {
 	vectorRoutes[kindComplex64][kindUint8] = uint8ToComplex64
 	vectorRoutes[kindBFloat16][kindUint8] = uint8ToBFloat16
 	vectorRoutes[kindInt16][kindBool] = boolToInt16
-	vectorRoutes[kindInt16][kindBFloat16] = bfloat16ToInt16
-	vectorRoutes[kindInt16][kindComplex64] = complex64ToInt16
+	vectorRoutes[kindInt16][kindBFloat16] = bfloat16ToInt16Quickly
+	_ = bfloat16ToInt16
+	vectorRoutes[kindInt16][kindComplex64] = complex64ToInt16Quickly
+	_ = complex64ToInt16
 	vectorRoutes[kindComplex64][kindInt16] = int16ToComplex64
 	vectorRoutes[kindBFloat16][kindInt16] = int16ToBFloat16
 	vectorRoutes[kindUint16][kindBool] = boolToUint16
@@ -104,19 +117,25 @@ func useAVX2() {
 	vectorRoutes[kindComplex64][kindUint16] = uint16ToComplex64
 	vectorRoutes[kindBFloat16][kindUint16] = uint16ToBFloat16
 	vectorRoutes[kindInt32][kindBool] = boolToInt32
-	vectorRoutes[kindInt32][kindBFloat16] = bfloat16ToInt32
-	vectorRoutes[kindInt32][kindComplex64] = complex64ToInt32
+	vectorRoutes[kindInt32][kindBFloat16] = bfloat16ToInt32Quickly
+	_ = bfloat16ToInt32
+	vectorRoutes[kindInt32][kindComplex64] = complex64ToInt32Quickly
+	_ = complex64ToInt32
 	vectorRoutes[kindComplex64][kindInt32] = int32ToComplex64
-	vectorRoutes[kindBFloat16][kindInt32] = int32ToBFloat16
+	vectorRoutes[kindBFloat16][kindInt32] = int32ToBFloat16Quickly
+	_ = int32ToBFloat16
 	vectorRoutes[kindUint32][kindBool] = boolToUint32
 	vectorRoutes[kindUint32][kindBFloat16] = bfloat16ToUint32
 	vectorRoutes[kindUint32][kindComplex64] = complex64ToUint32
 	vectorRoutes[kindComplex64][kindUint32] = uint32ToComplex64
 	vectorRoutes[kindBFloat16][kindUint32] = uint32ToBFloat16
 	vectorRoutes[kindInt64][kindBool] = boolToInt64
-	vectorRoutes[kindInt64][kindBFloat16] = bfloat16ToInt64
-	vectorRoutes[kindInt64][kindComplex64] = complex64ToInt64
-	vectorRoutes[kindComplex64][kindInt64] = int64ToComplex64
+	vectorRoutes[kindInt64][kindBFloat16] = bfloat16ToInt64Quickly
+	_ = bfloat16ToInt64
+	vectorRoutes[kindInt64][kindComplex64] = complex64ToInt64Quickly
+	_ = complex64ToInt64
+	vectorRoutes[kindComplex64][kindInt64] = int64ToComplex64Quickly
+	_ = int64ToComplex64
 	vectorRoutes[kindUint64][kindBool] = boolToUint64
 	vectorRoutes[kindUint64][kindBFloat16] = bfloat16ToUint64
 	vectorRoutes[kindUint64][kindComplex64] = complex64ToUint64
@@ -162,7 +181,9 @@ func int8ToUint32(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int8ToUint64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int8ToFloat32(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int8ToFloat64(dst, src unsafe.Pointer, n int, f *format, m mode)
+func float32ToInt8Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func float32ToInt8(dst, src unsafe.Pointer, n int, f *format, m mode)
+func float64ToInt8Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func float64ToInt8(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint8ToUint16(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint8ToUint32(dst, src unsafe.Pointer, n int, f *format, m mode)
@@ -176,7 +197,9 @@ func int16ToUint32(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int16ToUint64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int16ToFloat32(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int16ToFloat64(dst, src unsafe.Pointer, n int, f *format, m mode)
+func float32ToInt16Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func float32ToInt16(dst, src unsafe.Pointer, n int, f *format, m mode)
+func float64ToInt16Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func float64ToInt16(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint16ToUint8(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint16ToUint32(dst, src unsafe.Pointer, n int, f *format, m mode)
@@ -190,7 +213,9 @@ func int32ToUint64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int32ToFloat32(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int32ToFloat64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int32ToOdd32(dst, src unsafe.Pointer, n int, f *format, m mode)
+func float32ToInt32Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func float32ToInt32(dst, src unsafe.Pointer, n int, f *format, m mode)
+func float64ToInt32Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func float64ToInt32(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint32ToUint8(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint32ToUint16(dst, src unsafe.Pointer, n int, f *format, m mode)
@@ -201,10 +226,13 @@ func uint32ToFloat64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint32ToOdd32(dst, src unsafe.Pointer, n int, f *format, m mode)
 func float32ToUint32(dst, src unsafe.Pointer, n int, f *format, m mode)
 func float64ToUint32(dst, src unsafe.Pointer, n int, f *format, m mode)
+func int64ToFloat32Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int64ToFloat32(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int64ToFloat64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int64ToOdd32(dst, src unsafe.Pointer, n int, f *format, m mode)
+func float32ToInt64Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func float32ToInt64(dst, src unsafe.Pointer, n int, f *format, m mode)
+func float64ToInt64Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func float64ToInt64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint64ToUint8(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint64ToUint16(dst, src unsafe.Pointer, n int, f *format, m mode)
@@ -235,7 +263,9 @@ func int8ToField(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint8ToField(dst, src unsafe.Pointer, n int, f *format, m mode)
 func complex128ToFloat64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func float64ToComplex128(dst, src unsafe.Pointer, n int, f *format, m mode)
+func bfloat16ToInt8Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func bfloat16ToInt8(dst, src unsafe.Pointer, n int, f *format, m mode)
+func complex64ToInt8Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func complex64ToInt8(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int8ToComplex64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int8ToBFloat16(dst, src unsafe.Pointer, n int, f *format, m mode)
@@ -244,7 +274,9 @@ func complex64ToUint8(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint8ToComplex64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint8ToBFloat16(dst, src unsafe.Pointer, n int, f *format, m mode)
 func boolToInt16(dst, src unsafe.Pointer, n int, f *format, m mode)
+func bfloat16ToInt16Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func bfloat16ToInt16(dst, src unsafe.Pointer, n int, f *format, m mode)
+func complex64ToInt16Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func complex64ToInt16(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int16ToComplex64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int16ToBFloat16(dst, src unsafe.Pointer, n int, f *format, m mode)
@@ -254,9 +286,12 @@ func complex64ToUint16(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint16ToComplex64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint16ToBFloat16(dst, src unsafe.Pointer, n int, f *format, m mode)
 func boolToInt32(dst, src unsafe.Pointer, n int, f *format, m mode)
+func bfloat16ToInt32Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func bfloat16ToInt32(dst, src unsafe.Pointer, n int, f *format, m mode)
+func complex64ToInt32Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func complex64ToInt32(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int32ToComplex64(dst, src unsafe.Pointer, n int, f *format, m mode)
+func int32ToBFloat16Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int32ToBFloat16(dst, src unsafe.Pointer, n int, f *format, m mode)
 func boolToUint32(dst, src unsafe.Pointer, n int, f *format, m mode)
 func bfloat16ToUint32(dst, src unsafe.Pointer, n int, f *format, m mode)
@@ -264,8 +299,11 @@ func complex64ToUint32(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint32ToComplex64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func uint32ToBFloat16(dst, src unsafe.Pointer, n int, f *format, m mode)
 func boolToInt64(dst, src unsafe.Pointer, n int, f *format, m mode)
+func bfloat16ToInt64Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func bfloat16ToInt64(dst, src unsafe.Pointer, n int, f *format, m mode)
+func complex64ToInt64Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func complex64ToInt64(dst, src unsafe.Pointer, n int, f *format, m mode)
+func int64ToComplex64Quickly(dst, src unsafe.Pointer, n int, f *format, m mode)
 func int64ToComplex64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func boolToUint64(dst, src unsafe.Pointer, n int, f *format, m mode)
 func bfloat16ToUint64(dst, src unsafe.Pointer, n int, f *format, m mode)

@@ -99,14 +99,8 @@ func TestEveryCastMatchesTheReference(t *testing.T) {
 	for _, from := range numbers {
 		t.Run(from.String(), func(t *testing.T) {
 			inputs := hardInputs(from)
-			alone := 300
 			if testing.Short() || raceEnabled {
-				inputs, alone = inputs[max(len(inputs)-1500, 0):], 20
-			}
-			// Vector loops take shortcuts when all neighbours are small, so give some
-			// inputs a vector of their own, among zeros.
-			for i, n := 0, len(inputs); i < n; i += n/alone + 1 {
-				inputs = append(append(inputs, inputs[i]), make([]element, 66)...)
+				inputs = inputs[max(len(inputs)-1500, 0):]
 			}
 			srcWidth := (from.Bits() + 7) / 8
 			var src []byte
@@ -127,6 +121,52 @@ func TestEveryCastMatchesTheReference(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// Vector loops take a shortcut when a whole row is small, so each input gets a row of
+// its own, among zeros.
+func TestEachHardInputAlone(t *testing.T) {
+	const n = 100
+	targets := []dlpack.DType{dlpack.Int8, dlpack.Int16, dlpack.Int32, dlpack.Int64, dlpack.BFloat16, dlpack.Float32, dlpack.Complex64}
+	for _, from := range []dlpack.DType{dlpack.Int32, dlpack.Int64, dlpack.BFloat16, dlpack.Float32, dlpack.Float64, dlpack.Complex64} {
+		inputs := hardInputs(from)
+		stride := len(inputs)/20000 + 1
+		if testing.Short() || raceEnabled {
+			stride *= 41
+		}
+		src, dst := make([]byte, 8*n), make([]byte, 8*n)
+		for i := 0; i < len(inputs); i += stride {
+			clear(src)
+			copy(src[i%n*from.Bits()/8:], bytesOf(&inputs[i])[:from.Bits()/8])
+			for _, to := range targets {
+				Copy([]int64{n}, vectorOf(unsafe.Pointer(&dst[0]), to), vectorOf(unsafe.Pointer(&src[0]), from))
+				var got element
+				copy(bytesOf(&got), dst[i%n*to.Bits()/8:][:to.Bits()/8])
+				if want := referenceCast(to, from, inputs[i]); !sameNumber(to, got, want) {
+					t.Fatalf("%v %#x to %v: got %#x, want %#x", from, inputs[i], to, got, want)
+				}
+			}
+		}
+	}
+}
+
+func TestEveryExactInt32RoundsToBFloat16(t *testing.T) {
+	if testing.Short() || raceEnabled {
+		t.Skip("converts 32 million numbers")
+	}
+	var src [4096]int32
+	var dst [len(src)]uint16
+	for start := int32(-1 << 24); start < 1<<24; start += int32(len(src)) {
+		for i := range src {
+			src[i] = start + int32(i)
+		}
+		Copy([]int64{int64(len(src))}, vectorOf(unsafe.Pointer(&dst), dlpack.BFloat16), vectorOf(unsafe.Pointer(&src), dlpack.Int32))
+		for i, x := range src {
+			if want := roundToBFloat16(math.Float32bits(float32(x))); dst[i] != want {
+				t.Fatalf("%d: got %#x, want %#x", x, dst[i], want)
+			}
+		}
 	}
 }
 

@@ -16,7 +16,6 @@ type block struct {
 	out       *output
 	lines     []string
 	values    int
-	doubts    string            // A value whose set bits make the code give up, if there is one.
 	spare     int               // How many more constants may stay in registers.
 	setup     []string          // Loads those constants.
 	constants map[string]string // The value of each line in setup.
@@ -113,13 +112,14 @@ func (b *block) allocate() bool {
 }
 
 // loop emits a label and the code that build makes, after as many of its
-// constants as fit in registers.
+// constants as fit in registers. The NOP takes no space: Go's assembler misplaces, or
+// hangs on, a label that comes right before a PCALIGN.
 func (o *output) loop(label string, build func(*block)) {
 	for spare := 14; spare >= 0; spare-- {
 		b := &block{out: o, spare: spare, constants: map[string]string{}}
 		build(b)
 		if b.allocate() {
-			o.emit("%s", strings.Join(slices.Concat(b.setup, []string{"PCALIGN $32", label + ":"}, b.lines), ";"))
+			o.emit("%s", strings.Join(slices.Concat(b.setup, []string{"NOP; PCALIGN $32", label + ":"}, b.lines), ";"))
 			return
 		}
 	}

@@ -99,9 +99,10 @@ func (o *output) routes() {
 	for _, from := range []kind{boolean, bf16, f16, c64} {
 		route(f64, from, toFloat64(from, false))
 	}
-	for _, from := range []kind{boolean, bf16, f16, f64} {
+	for _, from := range []kind{boolean, bf16, f16} {
 		route(c64, from, addImaginary(toFloat32(from)))
 	}
+	route(c64, f64, func(b *block, i int) string { return b.op("VPMOVZXDQ", b.halfOp("VCVTPD2PSY", source(32*i))) })
 	route(f32, boolean, toFloat32(boolean))
 	route(bf16, c64, toBFloat16(c64))
 }
@@ -111,53 +112,51 @@ func (o *output) cast(to, from kind, result lanes) { o.convert("vectorCasts", to
 func (o *output) convert(table string, to, from kind, result lanes) {
 	name := strings.ToLower(from.name) + "To" + to.name
 	entry := fmt.Sprintf("%s[kind%s][kind%s]", table, to.name, from.name)
-	if quick := shortcut(to, from); quick != nil {
-		o.rowLoop(name, entry, to.width, from.width, quick, result)
-	} else {
-		o.rowLoop(name, entry, to.width, from.width, result)
+	if quick := findShortcut(to, from); quick != nil {
+		o.rowLoop(name+"Quickly", entry, to.width, from.width, quick.result)
+		verdict := &block{out: o}
+		verdict.do(fmt.Sprintf("VPTEST %[1]s, %[1]s; JEQ right; JMP ·%[2]s(SB); right:", quick.failed(verdict), name))
+		verdict.allocate()
+		o.emit("%s", strings.Join(verdict.lines, ";"))
+		o.emit("VZEROUPPER; RET")
+		entry = "_"
 	}
+	o.rowLoop(name, entry, to.width, from.width, result)
+	o.emit("VZEROUPPER; RET")
 }
 
-// rowLoop emits a vectorLoop. Each round writes 64 bytes from the first of the
-// results that does not give up. The last round overlaps the one before; R8 and
-// R9 hold its addresses. In a long row the second round overlaps the first by AX
-// bytes, to start on a line; until then R10 keeps the value of R8.
-func (o *output) rowLoop(name, entry string, dstWidth, srcWidth int, results ...lanes) {
+// rowLoop emits a vectorLoop, up to its return. Each round writes 64 bytes. The
+// last round overlaps the one before; R8 and R9 hold its addresses. In a long row
+// the second round overlaps the first by AX bytes, to start on a line; until then
+// R10 keeps the value of R8.
+func (o *output) rowLoop(name, entry string, dstWidth, srcWidth int, result lanes) {
 	const distance = 1024 // Of prefetches.
 	step := 64 / dstWidth
 	o.function(name, "dst, src unsafe.Pointer, n int, f *format, m mode", 33, entry)
 	o.emit("MOVQ n+16(FP), CX; MOVQ f+24(FP), DX; MOVBLZX m+32(FP), BX; SUBQ $%d, CX;"+
 		"IMUL3Q $%d, CX, R8; ADDQ DI, R8; IMUL3Q $%d, CX, R9; ADDQ SI, R9", step, dstWidth, srcWidth)
-	o.emit("XORQ R10, R10; CMPQ CX, $%d; JLT start; MOVQ DI, AX; ANDQ $%d, AX; JEQ start; MOVQ R8, R10; MOVQ DI, R8; start:", 8*step, 63&^(dstWidth-1))
+	o.emit("XORQ R10, R10; CMPQ CX, $%d; JLT start; MOVQ DI, AX; ANDQ $%d, AX; JEQ start;"+
+		"MOVQ R8, R10; MOVQ DI, R8; start:", 8*step, 63&^(dstWidth-1))
 	o.loop("loop", func(b *block) {
-		for i, result := range results {
-			first, second := result(b, 0), result(b, 1)
-			store := func(name string) {
-				b.do(fmt.Sprintf("%[1]s %[2]s, (DI); %[1]s %[3]s, 32(DI); ADDQ $%[4]d, SI; ADDQ $64, DI;"+
-					"CMPQ DI, R8; JLS loop; JMP last", name, first, second, step*srcWidth))
-			}
-			doubts := b.doubts
-			if b.doubts = ""; doubts != "" {
-				b.do(fmt.Sprintf("VPTEST %[1]s, %[1]s; JNE general", doubts))
-			}
-			b.do(fmt.Sprintf("TESTL BX, BX; JNE fetch%d", i))
-			store("VMOVDQU")
-			b.do(fmt.Sprintf("fetch%d:", i))
-			for offset := 0; offset < step*srcWidth; offset += 64 {
-				b.do("PREFETCHT0", source(distance+offset))
-			}
-			b.do(fmt.Sprintf("CMPL BX, $const_streamed; JEQ stream%d; PREFETCHT0 %d(DI)", i, distance))
-			store("VMOVDQU")
-			b.do(fmt.Sprintf("stream%d:", i))
-			store("VMOVNTDQ")
-			if doubts != "" {
-				b.do("general:")
-			}
+		first, second := result(b, 0), result(b, 1)
+		store := func(name string) {
+			b.do(fmt.Sprintf("%[1]s %[2]s, (DI); %[1]s %[3]s, 32(DI); ADDQ $%[4]d, SI; ADDQ $64, DI;"+
+				"CMPQ DI, R8; JLS loop; JMP last", name, first, second, step*srcWidth))
 		}
+		b.do("TESTL BX, BX; JNE fetch")
+		store("VMOVDQU")
+		b.do("fetch:")
+		for offset := 0; offset < step*srcWidth; offset += 64 {
+			b.do("PREFETCHT0", source(distance+offset))
+		}
+		b.do(fmt.Sprintf("CMPL BX, $const_streamed; JEQ stream; PREFETCHT0 %d(DI)", distance))
+		store("VMOVDQU")
+		b.do("stream:")
+		store("VMOVNTDQ")
 	})
 	o.emit("last:; TESTQ R10, R10; JEQ aligned; MOVQ R10, R8; XORQ R10, R10; SUBQ AX, DI;"+
 		"SHRQ $%d, AX; IMUL3Q $%d, AX, AX; SUBQ AX, SI; JMP loop", bits.TrailingZeros(uint(dstWidth)), srcWidth)
-	o.emit("aligned:; SUBQ $64, DI; CMPQ DI, R8; JEQ done; MOVQ R8, DI; MOVQ R9, SI; JMP loop; done:; VZEROUPPER; RET")
+	o.emit("aligned:; SUBQ $64, DI; CMPQ DI, R8; JEQ done; MOVQ R8, DI; MOVQ R9, SI; JMP loop; done:")
 }
 
 func source(offset int) string { return fmt.Sprintf("%d(SI)", offset) }

@@ -11,6 +11,7 @@ func (o *output) repeats() {
 		}
 		o.rowLoop(fmt.Sprint("repeat", width), fmt.Sprintf("vectorRepeats[%d]", width), width, 0,
 			func(b *block, _ int) string { return b.invariant(name, "(SI)") })
+		o.emit("VZEROUPPER; RET")
 	}
 }
 
