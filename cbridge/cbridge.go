@@ -7,7 +7,13 @@ package cbridge
 
 /*
 #cgo CFLAGS: -I${SRCDIR}/../include
+#include <string.h>
+
 #include "entry.h"
+
+static inline char *try_copy(_GoString_ text) {
+  return _GoStringLen(text) ? strndup(_GoStringPtr(text), _GoStringLen(text)) : strdup("");
+}
 */
 import "C"
 
@@ -25,6 +31,9 @@ import (
 var blocks = private.Get[block.Converter[*ndarray.Array]]()
 
 func report(err error) uint32 { return uint32(cabi.Report(err)) }
+
+// cString returns nil if memory has run out, where C.CString ends the process.
+func cString(text string) *C.char { return C.try_copy(text) }
 
 func goBlock(b *C.ndb_array) *block.Block { return (*block.Block)(unsafe.Pointer(b)) }
 

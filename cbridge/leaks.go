@@ -1,16 +1,9 @@
 package cbridge
 
 /*
-#include <string.h>
-
 #include "entry.h"
 
 void ndb_print_leaks_at_exit(void);
-
-// C.CString ends the process when it fails.
-static inline char *try_copy(_GoString_ text) {
-  return _GoStringLen(text) ? strndup(_GoStringPtr(text), _GoStringLen(text)) : strdup("");
-}
 */
 import "C"
 
@@ -36,4 +29,4 @@ func ndbGoSetOrigin(array *C.ndb_array, place *C.char) {
 }
 
 //export ndbGoLeakReport
-func ndbGoLeakReport() *C.char { return C.try_copy(ndarray.LeakReport()) }
+func ndbGoLeakReport() *C.char { return cString(ndarray.LeakReport()) }

@@ -100,14 +100,6 @@ ndb_status ndb_array_string(ndb_array *array, char **out) {
   return ndbGoString(array, out);
 }
 
-ndb_status ndb_array_format(ndb_array *array, char *text, size_t capacity) {
-  NDB_REQUIRE(text);
-  if (capacity == 0) return ndb_fail(NDB_ERR_ARGUMENT, "%s: capacity is 0", __func__);
-  *text = '\0';
-  BEGIN(array);
-  return ndbGoFormat(array, (GoUint8 *)text, capacity);
-}
-
 ndb_status ndb_set_num_threads(int32_t count, int32_t *previous) {
   if (count < 0) return ndb_fail(NDB_ERR_ARGUMENT, "want 0 or more threads, got %d", count);
   NDB_TRY(ndb_check_runtime());

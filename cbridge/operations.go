@@ -1,13 +1,6 @@
 package cbridge
 
-/*
-#include <string.h>
-
-#include "entry.h"
-
-// C.CString ends the process when it fails.
-static inline char *try_dup(_GoString_ text) { return strndup(_GoStringPtr(text), _GoStringLen(text)); }
-*/
+// #include "entry.h"
 import "C"
 
 import (
@@ -125,19 +118,9 @@ func ndbGoCopyToBytes(b *C.ndb_array, data *byte, size int) uint32 {
 //export ndbGoString
 func ndbGoString(b *C.ndb_array, out **C.char) uint32 {
 	return with(b, func(a *ndarray.Array) error {
-		if *out = C.try_dup(a.String()); *out == nil {
+		if *out = cString(a.String()); *out == nil {
 			return fmt.Errorf("string: %w", ndarray.ErrOutOfMemory)
 		}
-		return nil
-	})
-}
-
-//export ndbGoFormat
-func ndbGoFormat(b *C.ndb_array, text *byte, capacity C.size_t) uint32 {
-	return with(b, func(a *ndarray.Array) error {
-		full := a.String()
-		length := min(C.size_t(len(full)), capacity-1)
-		copy(unsafe.Slice(text, length+1), full[:length]+"\x00")
 		return nil
 	})
 }

@@ -179,9 +179,6 @@ ndb_status ndb_array_num_bytes(const ndb_array *array, int64_t *out);
 ndb_status ndb_array_is_contiguous(const ndb_array *array, int *out);
 /* The dtype, shape, device and some elements, for people to read. Free *out with free(). */
 ndb_status ndb_array_string(ndb_array *array, char **out);
-/* Writes the dtype, shape, device and some elements as text. The text is cut to
- * fit `capacity` bytes, and always terminated. */
-ndb_status ndb_array_format(ndb_array *array, char *text, size_t capacity);
 
 /* ---- Views: they share memory, keep it alive, and never copy ---- */
 

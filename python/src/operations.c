@@ -102,8 +102,10 @@ PyObject *array_contiguous(PyObject *self, PyObject *unused) {
 PyObject *array_repr(PyObject *self) {
   if (!((ArrayObject *)self)->block) return PyUnicode_FromString("<ndbridge.Array (closed)>");
   ndb_array *block = hold_block(self);
-  char text[16384];
-  int status = CALL_GO(ndb_array_format, block, text, sizeof text);
+  char *text = NULL;
+  int status = CALL_GO(ndb_array_string, block, &text);
   release_block(block);
-  return status < 0 ? NULL : PyUnicode_FromFormat("<ndbridge.Array %s>", text);
+  PyObject *repr = status < 0 ? NULL : PyUnicode_FromFormat("<ndbridge.Array %s>", text);
+  free(text);
+  return repr;
 }

@@ -136,7 +136,7 @@ void *library_symbol(library *, const char *name);
 #define NDB_STOCK_FUNCTIONS(X)                                                             \
   X(ndb_array_empty) X(ndb_array_zeros) X(ndb_array_fill) X(ndb_array_view)                \
   X(ndb_array_reshape) X(ndb_array_transpose) X(ndb_array_slice) X(ndb_array_astype)       \
-  X(ndb_array_to) X(ndb_array_format) X(ndb_copy)
+  X(ndb_array_to) X(ndb_array_string) X(ndb_copy)
 // clang-format on
 /* Valid after library_ready(stock_library). */
 extern struct stock {
