@@ -118,10 +118,13 @@ TEXT ·int8ToUint16(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -165,10 +168,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -193,10 +196,13 @@ TEXT ·int8ToUint32(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -240,10 +246,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -268,10 +274,13 @@ TEXT ·int8ToUint64(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -315,10 +324,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -343,10 +352,13 @@ TEXT ·int8ToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -392,10 +404,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -420,10 +432,13 @@ TEXT ·int8ToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -469,10 +484,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -497,10 +512,13 @@ TEXT ·float32ToInt8Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -575,10 +593,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -609,10 +627,13 @@ TEXT ·float32ToInt8(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -709,10 +730,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -737,10 +758,13 @@ TEXT ·float64ToInt8Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -843,10 +867,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -877,10 +901,13 @@ TEXT ·float64ToInt8(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -1021,10 +1048,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -1049,10 +1076,13 @@ TEXT ·uint8ToUint16(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -1096,10 +1126,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -1124,10 +1154,13 @@ TEXT ·uint8ToUint32(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -1171,10 +1204,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -1199,10 +1232,13 @@ TEXT ·uint8ToUint64(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -1246,10 +1282,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -1274,9 +1310,12 @@ TEXT ·uint8ToBool(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
 	MOVQ DI, AX
+	SHRQ $0, AX
 	ANDQ $63, AX
 	JEQ start
 	MOVQ R8, R10
@@ -1327,10 +1366,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -1355,10 +1394,13 @@ TEXT ·uint8ToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -1404,10 +1446,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -1432,10 +1474,13 @@ TEXT ·uint8ToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -1481,10 +1526,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -1509,10 +1554,13 @@ TEXT ·float32ToUint8(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -1591,10 +1639,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -1619,10 +1667,13 @@ TEXT ·float64ToUint8(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -1737,10 +1788,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -1765,10 +1816,13 @@ TEXT ·int16ToUint32(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -1812,10 +1866,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -1840,10 +1894,13 @@ TEXT ·int16ToUint64(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -1887,10 +1944,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -1915,10 +1972,13 @@ TEXT ·int16ToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -1964,10 +2024,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -1992,10 +2052,13 @@ TEXT ·int16ToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -2041,10 +2104,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -2069,10 +2132,13 @@ TEXT ·float32ToInt16Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -2130,10 +2196,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -2164,10 +2230,13 @@ TEXT ·float32ToInt16(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -2237,10 +2306,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -2265,10 +2334,13 @@ TEXT ·float64ToInt16Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
-	MOVQ DI, AX
-	ANDQ $62, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -2330,10 +2402,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -2364,10 +2436,13 @@ TEXT ·float64ToInt16(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
-	MOVQ DI, AX
-	ANDQ $62, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -2459,10 +2534,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -2487,9 +2562,12 @@ TEXT ·uint16ToUint8(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
 	MOVQ DI, AX
+	SHRQ $0, AX
 	ANDQ $63, AX
 	JEQ start
 	MOVQ R8, R10
@@ -2546,10 +2624,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -2574,10 +2652,13 @@ TEXT ·uint16ToUint32(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -2621,10 +2702,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -2649,10 +2730,13 @@ TEXT ·uint16ToUint64(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -2696,10 +2780,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -2724,9 +2808,12 @@ TEXT ·uint16ToBool(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
 	MOVQ DI, AX
+	SHRQ $0, AX
 	ANDQ $63, AX
 	JEQ start
 	MOVQ R8, R10
@@ -2786,10 +2873,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -2814,10 +2901,13 @@ TEXT ·uint16ToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -2863,10 +2953,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -2891,10 +2981,13 @@ TEXT ·uint16ToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -2940,10 +3033,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -2968,10 +3061,13 @@ TEXT ·float32ToUint16(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -3031,10 +3127,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -3059,10 +3155,13 @@ TEXT ·float64ToUint16(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
-	MOVQ DI, AX
-	ANDQ $62, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -3140,10 +3239,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -3168,10 +3267,13 @@ TEXT ·int32ToUint64(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -3215,10 +3317,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -3243,10 +3345,13 @@ TEXT ·int32ToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -3292,10 +3397,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -3320,10 +3425,13 @@ TEXT ·int32ToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -3367,10 +3475,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -3395,10 +3503,13 @@ TEXT ·int32ToOdd32(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -3467,10 +3578,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -3495,10 +3606,13 @@ TEXT ·float32ToInt32Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -3547,10 +3661,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -3581,10 +3695,13 @@ TEXT ·float32ToInt32(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -3639,10 +3756,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -3667,10 +3784,13 @@ TEXT ·float64ToInt32Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -3726,10 +3846,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -3760,10 +3880,13 @@ TEXT ·float64ToInt32(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -3829,10 +3952,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -3857,10 +3980,13 @@ TEXT ·uint32ToUint8(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -3931,10 +4057,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -3959,10 +4085,13 @@ TEXT ·uint32ToUint16(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -4018,10 +4147,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -4046,10 +4175,13 @@ TEXT ·uint32ToUint64(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -4093,10 +4225,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -4121,10 +4253,13 @@ TEXT ·uint32ToBool(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -4198,10 +4333,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -4226,10 +4361,13 @@ TEXT ·uint32ToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -4286,10 +4424,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -4314,10 +4452,13 @@ TEXT ·uint32ToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -4366,10 +4507,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -4394,10 +4535,13 @@ TEXT ·uint32ToOdd32(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -4475,10 +4619,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -4503,10 +4647,13 @@ TEXT ·float32ToUint32(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -4575,10 +4722,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -4603,10 +4750,13 @@ TEXT ·float64ToUint32(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -4676,10 +4826,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -4704,10 +4854,13 @@ TEXT ·int64ToFloat32Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -4769,10 +4922,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -4801,10 +4954,13 @@ TEXT ·int64ToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -4915,10 +5071,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -4943,10 +5099,13 @@ TEXT ·int64ToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -5003,10 +5162,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -5031,10 +5190,13 @@ TEXT ·int64ToOdd32(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -5162,10 +5324,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -5190,10 +5352,13 @@ TEXT ·float32ToInt64Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -5242,10 +5407,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -5276,10 +5441,13 @@ TEXT ·float32ToInt64(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -5355,10 +5523,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -5383,10 +5551,13 @@ TEXT ·float64ToInt64Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -5438,10 +5609,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -5472,10 +5643,13 @@ TEXT ·float64ToInt64(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -5551,10 +5725,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -5579,10 +5753,13 @@ TEXT ·uint64ToUint8(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -5681,10 +5858,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -5709,10 +5886,13 @@ TEXT ·uint64ToUint16(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
-	MOVQ DI, AX
-	ANDQ $62, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -5782,10 +5962,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -5810,10 +5990,13 @@ TEXT ·uint64ToUint32(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -5864,10 +6047,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -5892,10 +6075,13 @@ TEXT ·uint64ToBool(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -6005,10 +6191,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -6033,10 +6219,13 @@ TEXT ·uint64ToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -6142,10 +6331,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -6170,10 +6359,13 @@ TEXT ·uint64ToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -6230,10 +6422,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -6258,10 +6450,13 @@ TEXT ·uint64ToOdd32(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -6384,10 +6579,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -6412,10 +6607,13 @@ TEXT ·float32ToUint64(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -6487,10 +6685,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -6515,10 +6713,13 @@ TEXT ·float64ToUint64(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -6590,10 +6791,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -6618,9 +6819,12 @@ TEXT ·float16ToBool(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
 	MOVQ DI, AX
+	SHRQ $0, AX
 	ANDQ $63, AX
 	JEQ start
 	MOVQ R8, R10
@@ -6685,10 +6889,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -6713,10 +6917,13 @@ TEXT ·float32ToBool(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -6799,10 +7006,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -6827,10 +7034,13 @@ TEXT ·float64ToBool(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -6957,10 +7167,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -6985,9 +7195,12 @@ TEXT ·uint8ToUint8(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
 	MOVQ DI, AX
+	SHRQ $0, AX
 	ANDQ $63, AX
 	JEQ start
 	MOVQ R8, R10
@@ -7032,10 +7245,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -7060,10 +7273,13 @@ TEXT ·float64ToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -7116,10 +7332,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -7144,10 +7360,13 @@ TEXT ·float32ToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -7191,10 +7410,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -7219,10 +7438,13 @@ TEXT ·float64ToOdd32(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -7292,10 +7514,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -7320,10 +7542,13 @@ TEXT ·float16ToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -7367,10 +7592,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -7395,10 +7620,13 @@ TEXT ·float32ToFloat16(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -7451,10 +7679,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -7479,10 +7707,13 @@ TEXT ·bfloat16ToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -7528,10 +7759,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -7556,10 +7787,13 @@ TEXT ·float32ToBFloat16(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -7645,10 +7879,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -7673,10 +7907,13 @@ TEXT ·minifloatToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -7762,10 +7999,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -7790,10 +8027,13 @@ TEXT ·float32ToMinifloat(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -7998,10 +8238,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -8026,10 +8266,13 @@ TEXT ·exponentToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -8085,10 +8328,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -8113,10 +8356,13 @@ TEXT ·float32ToExponent(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -8246,10 +8492,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -8274,9 +8520,12 @@ TEXT ·fieldToInt8(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
 	MOVQ DI, AX
+	SHRQ $0, AX
 	ANDQ $63, AX
 	JEQ start
 	MOVQ R8, R10
@@ -8329,10 +8578,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -8357,9 +8606,12 @@ TEXT ·int8ToField(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
 	MOVQ DI, AX
+	SHRQ $0, AX
 	ANDQ $63, AX
 	JEQ start
 	MOVQ R8, R10
@@ -8416,10 +8668,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -8444,9 +8696,12 @@ TEXT ·uint8ToField(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
 	MOVQ DI, AX
+	SHRQ $0, AX
 	ANDQ $63, AX
 	JEQ start
 	MOVQ R8, R10
@@ -8494,10 +8749,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -8522,10 +8777,13 @@ TEXT ·complex128ToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $16, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -8576,10 +8834,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $16, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $16, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -8604,10 +8862,13 @@ TEXT ·float64ToComplex128(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $32
 	JLT start
 	MOVQ DI, AX
-	ANDQ $48, AX
+	SHRQ $4, AX
+	ANDQ $3, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -8653,10 +8914,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $4, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $16, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -8681,9 +8942,12 @@ TEXT ·bfloat16ToInt8Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
 	MOVQ DI, AX
+	SHRQ $0, AX
 	ANDQ $63, AX
 	JEQ start
 	MOVQ R8, R10
@@ -8765,10 +9029,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -8799,9 +9063,12 @@ TEXT ·bfloat16ToInt8(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
 	MOVQ DI, AX
+	SHRQ $0, AX
 	ANDQ $63, AX
 	JEQ start
 	MOVQ R8, R10
@@ -8905,10 +9172,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -8933,10 +9200,13 @@ TEXT ·complex64ToInt8Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -9039,10 +9309,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -9073,10 +9343,13 @@ TEXT ·complex64ToInt8(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -9201,10 +9474,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -9229,10 +9502,13 @@ TEXT ·int8ToComplex64(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -9280,10 +9556,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -9308,10 +9584,13 @@ TEXT ·int8ToBFloat16(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -9387,10 +9666,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -9415,9 +9694,12 @@ TEXT ·bfloat16ToUint8(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
 	MOVQ DI, AX
+	SHRQ $0, AX
 	ANDQ $63, AX
 	JEQ start
 	MOVQ R8, R10
@@ -9503,10 +9785,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -9531,10 +9813,13 @@ TEXT ·complex64ToUint8(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
-	MOVQ DI, AX
-	ANDQ $63, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -9641,10 +9926,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -9669,10 +9954,13 @@ TEXT ·uint8ToComplex64(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -9720,10 +10008,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -9748,10 +10036,13 @@ TEXT ·uint8ToBFloat16(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -9827,10 +10118,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -9855,10 +10146,13 @@ TEXT ·boolToInt16(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -9905,10 +10199,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -9933,10 +10227,13 @@ TEXT ·bfloat16ToInt16Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -9997,10 +10294,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -10031,10 +10328,13 @@ TEXT ·bfloat16ToInt16(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -10107,10 +10407,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -10135,10 +10435,13 @@ TEXT ·complex64ToInt16Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
-	MOVQ DI, AX
-	ANDQ $62, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -10210,10 +10513,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -10244,10 +10547,13 @@ TEXT ·complex64ToInt16(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
-	MOVQ DI, AX
-	ANDQ $62, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -10331,10 +10637,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -10359,10 +10665,13 @@ TEXT ·int16ToComplex64(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -10410,10 +10719,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -10438,10 +10747,13 @@ TEXT ·int16ToBFloat16(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -10517,10 +10829,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -10545,10 +10857,13 @@ TEXT ·boolToUint16(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -10595,10 +10910,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -10623,10 +10938,13 @@ TEXT ·bfloat16ToUint16(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -10689,10 +11007,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -10717,10 +11035,13 @@ TEXT ·complex64ToUint16(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
-	MOVQ DI, AX
-	ANDQ $62, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -10794,10 +11115,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -10822,10 +11143,13 @@ TEXT ·uint16ToComplex64(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -10873,10 +11197,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -10901,10 +11225,13 @@ TEXT ·uint16ToBFloat16(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -10980,10 +11307,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -11008,10 +11335,13 @@ TEXT ·boolToInt32(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -11058,10 +11388,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -11086,10 +11416,13 @@ TEXT ·bfloat16ToInt32Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -11140,10 +11473,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -11174,10 +11507,13 @@ TEXT ·bfloat16ToInt32(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -11234,10 +11570,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -11262,10 +11598,13 @@ TEXT ·complex64ToInt32Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -11321,10 +11660,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -11355,10 +11694,13 @@ TEXT ·complex64ToInt32(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -11420,10 +11762,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -11448,10 +11790,13 @@ TEXT ·int32ToComplex64(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -11499,10 +11844,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -11527,10 +11872,13 @@ TEXT ·int32ToBFloat16Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -11603,10 +11951,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -11637,10 +11985,13 @@ TEXT ·int32ToBFloat16(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -11750,10 +12101,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -11778,10 +12129,13 @@ TEXT ·boolToUint32(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -11828,10 +12182,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -11856,10 +12210,13 @@ TEXT ·bfloat16ToUint32(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -11934,10 +12291,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -11962,10 +12319,13 @@ TEXT ·complex64ToUint32(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -12045,10 +12405,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -12073,10 +12433,13 @@ TEXT ·uint32ToComplex64(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -12131,10 +12494,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -12159,10 +12522,13 @@ TEXT ·uint32ToBFloat16(SB), NOSPLIT, $0-33
 	IMUL3Q $4, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -12287,10 +12653,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $4, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -12315,10 +12681,13 @@ TEXT ·boolToInt64(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -12365,10 +12734,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -12393,10 +12762,13 @@ TEXT ·bfloat16ToInt64Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -12446,10 +12818,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -12480,10 +12852,13 @@ TEXT ·bfloat16ToInt64(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -12562,10 +12937,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -12590,10 +12965,13 @@ TEXT ·complex64ToInt64Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -12645,10 +13023,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -12679,10 +13057,13 @@ TEXT ·complex64ToInt64(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -12763,10 +13144,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -12791,10 +13172,13 @@ TEXT ·int64ToComplex64Quickly(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -12850,10 +13234,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -12882,10 +13266,13 @@ TEXT ·int64ToComplex64(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -12967,10 +13354,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -12995,10 +13382,13 @@ TEXT ·boolToUint64(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -13045,10 +13435,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -13073,10 +13463,13 @@ TEXT ·bfloat16ToUint64(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -13151,10 +13544,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -13179,10 +13572,13 @@ TEXT ·complex64ToUint64(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -13259,10 +13655,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -13287,10 +13683,13 @@ TEXT ·uint64ToComplex64(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -13369,10 +13768,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -13397,10 +13796,13 @@ TEXT ·boolToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -13449,10 +13851,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -13477,10 +13879,13 @@ TEXT ·bfloat16ToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -13527,10 +13932,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -13555,10 +13960,13 @@ TEXT ·float16ToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -13604,10 +14012,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -13632,10 +14040,13 @@ TEXT ·complex64ToFloat64(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -13684,10 +14095,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -13712,10 +14123,13 @@ TEXT ·boolToComplex64(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -13765,10 +14179,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -13793,10 +14207,13 @@ TEXT ·bfloat16ToComplex64(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -13844,10 +14261,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -13872,10 +14289,13 @@ TEXT ·float16ToComplex64(SB), NOSPLIT, $0-33
 	IMUL3Q $2, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -13922,10 +14342,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $2, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -13950,10 +14370,13 @@ TEXT ·float64ToComplex64(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -13999,10 +14422,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -14027,10 +14450,13 @@ TEXT ·boolToFloat32(SB), NOSPLIT, $0-33
 	IMUL3Q $1, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -14079,10 +14505,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $1, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -14107,10 +14533,13 @@ TEXT ·complex64ToBFloat16(SB), NOSPLIT, $0-33
 	IMUL3Q $8, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
-	MOVQ DI, AX
-	ANDQ $62, AX
+	MOVQ SI, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -14210,10 +14639,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $8, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -14238,9 +14667,12 @@ TEXT ·repeat1(SB), NOSPLIT, $0-33
 	IMUL3Q $0, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $512
 	JLT start
 	MOVQ DI, AX
+	SHRQ $0, AX
 	ANDQ $63, AX
 	JEQ start
 	MOVQ R8, R10
@@ -14283,10 +14715,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $0, AX
-	IMUL3Q $0, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $1, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $0, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -14311,10 +14743,13 @@ TEXT ·repeat2(SB), NOSPLIT, $0-33
 	IMUL3Q $0, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $256
 	JLT start
 	MOVQ DI, AX
-	ANDQ $62, AX
+	SHRQ $1, AX
+	ANDQ $31, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -14356,10 +14791,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $1, AX
-	IMUL3Q $0, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $2, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $0, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -14384,10 +14819,13 @@ TEXT ·repeat4(SB), NOSPLIT, $0-33
 	IMUL3Q $0, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $128
 	JLT start
 	MOVQ DI, AX
-	ANDQ $60, AX
+	SHRQ $2, AX
+	ANDQ $15, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -14429,10 +14867,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $2, AX
-	IMUL3Q $0, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $4, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $0, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -14457,10 +14895,13 @@ TEXT ·repeat8(SB), NOSPLIT, $0-33
 	IMUL3Q $0, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $64
 	JLT start
 	MOVQ DI, AX
-	ANDQ $56, AX
+	SHRQ $3, AX
+	ANDQ $7, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -14502,10 +14943,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $3, AX
-	IMUL3Q $0, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $8, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $0, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI
@@ -14530,10 +14971,13 @@ TEXT ·repeat16(SB), NOSPLIT, $0-33
 	IMUL3Q $0, CX, R9
 	ADDQ SI, R9
 	XORQ R10, R10
+	CMPL BX, $const_streamed
+	JEQ start
 	CMPQ CX, $32
 	JLT start
 	MOVQ DI, AX
-	ANDQ $48, AX
+	SHRQ $4, AX
+	ANDQ $3, AX
 	JEQ start
 	MOVQ R8, R10
 	MOVQ DI, R8
@@ -14575,10 +15019,10 @@ last:
 	JEQ aligned
 	MOVQ R10, R8
 	XORQ R10, R10
-	SUBQ AX, DI
-	SHRQ $4, AX
-	IMUL3Q $0, AX, AX
-	SUBQ AX, SI
+	IMUL3Q $16, AX, CX
+	SUBQ CX, DI
+	IMUL3Q $0, AX, CX
+	SUBQ CX, SI
 	JMP loop
 aligned:
 	SUBQ $64, DI

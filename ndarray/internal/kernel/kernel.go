@@ -1,7 +1,7 @@
 // Package kernel copies and casts strided arrays in host memory.
 //
 // Every copy takes the same way. Its axes are sorted and merged (axes.go) and
-// cut into tiles (plan.go), which goroutines share (parallel.go). A tile is
+// cut into tiles (plan.go, grouping.go), which goroutines share (parallel.go). A tile is
 // loaded in the order of the destination and then converted and stored
 // (tile.go), skipping any stage that has nothing to do. A conversion is a short
 // chain of loops over adjacent elements (route.go).

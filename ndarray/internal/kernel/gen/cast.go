@@ -127,16 +127,20 @@ func (o *output) convert(table string, to, from kind, result lanes) {
 
 // rowLoop emits a vectorLoop, up to its return. Each round writes 64 bytes. The
 // last round overlaps the one before; R8 and R9 hold its addresses. In a long row
-// the second round overlaps the first by AX bytes, to start on a line; until then
-// R10 keeps the value of R8.
+// the second round overlaps the first by AX elements, to start on a line; until
+// then R10 keeps the value of R8.
 func (o *output) rowLoop(name, entry string, dstWidth, srcWidth int, result lanes) {
 	const distance = 1024 // Of prefetches.
 	step := 64 / dstWidth
 	o.function(name, "dst, src unsafe.Pointer, n int, f *format, m mode", 33, entry)
 	o.emit("MOVQ n+16(FP), CX; MOVQ f+24(FP), DX; MOVBLZX m+32(FP), BX; SUBQ $%d, CX;"+
 		"IMUL3Q $%d, CX, R8; ADDQ DI, R8; IMUL3Q $%d, CX, R9; ADDQ SI, R9", step, dstWidth, srcWidth)
-	o.emit("XORQ R10, R10; CMPQ CX, $%d; JLT start; MOVQ DI, AX; ANDQ $%d, AX; JEQ start;"+
-		"MOVQ R8, R10; MOVQ DI, R8; start:", 8*step, 63&^(dstWidth-1))
+	pointer, width := "DI", dstWidth
+	if srcWidth >= 4*dstWidth { // Split stores cost more than split loads, but here they are far fewer.
+		pointer, width = "SI", srcWidth
+	}
+	o.emit("XORQ R10, R10; CMPL BX, $const_streamed; JEQ start; CMPQ CX, $%d; JLT start; MOVQ %s, AX; SHRQ $%d, AX; ANDQ $%d, AX; JEQ start;"+
+		"MOVQ R8, R10; MOVQ DI, R8; start:", 8*step, pointer, bits.TrailingZeros(uint(width)), 64/width-1)
 	o.loop("loop", func(b *block) {
 		first, second := result(b, 0), result(b, 1)
 		store := func(name string) {
@@ -154,8 +158,8 @@ func (o *output) rowLoop(name, entry string, dstWidth, srcWidth int, result lane
 		b.do("stream:")
 		store("VMOVNTDQ")
 	})
-	o.emit("last:; TESTQ R10, R10; JEQ aligned; MOVQ R10, R8; XORQ R10, R10; SUBQ AX, DI;"+
-		"SHRQ $%d, AX; IMUL3Q $%d, AX, AX; SUBQ AX, SI; JMP loop", bits.TrailingZeros(uint(dstWidth)), srcWidth)
+	o.emit("last:; TESTQ R10, R10; JEQ aligned; MOVQ R10, R8; XORQ R10, R10;"+
+		"IMUL3Q $%d, AX, CX; SUBQ CX, DI; IMUL3Q $%d, AX, CX; SUBQ CX, SI; JMP loop", dstWidth, srcWidth)
 	o.emit("aligned:; SUBQ $64, DI; CMPQ DI, R8; JEQ done; MOVQ R8, DI; MOVQ R9, SI; JMP loop; done:")
 }
 
