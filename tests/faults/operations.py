@@ -56,6 +56,7 @@ class OldProducer:
 def exchanges():
     theirs, data = np.zeros(SHAPE, "float32"), bytearray(1600)
     transposed = theirs.T
+    endless = np.lib.stride_tricks.as_strided(theirs, (2,), (1 << 62,))
     take, asarray = ndbridge.from_dlpack, ndbridge.asarray
     return {
         "empty": lambda: ndbridge.empty(SHAPE, "int8"),
@@ -78,9 +79,10 @@ def exchanges():
         "overlapping copy": lambda: ndbridge.copy(theirs, transposed),
         "describe": lambda: (repr(a := ours()), a.shape, a.stride(), a.dtype, a.data_ptr()),
         "refuse a shape": lambda: refused(ValueError, ours().reshape, 7),
+        "refuse a malformed tensor": lambda: refused(BufferError, take, endless),
         "statistics": ndbridge.stats,
         "split": lambda: ndbridge._core._split(asarray(theirs)),
-    }, lambda: (theirs, transposed, data)
+    }, lambda: (theirs, transposed, endless, data)
 
 
 def calls():
@@ -97,7 +99,7 @@ def calls():
         "call that returns its argument": lambda: probe.echo(theirs, framework="ndbridge"),
         "call that allocates": lambda: probe.ones(1600),
         "call with many tensors": lambda: probe.sum_all([vector] * 20, total),
-        "call with texts": lambda: probe.texts("a" * 23, b"b", ["c", "d"], [b"e"]),
+        "call with texts": lambda: probe.texts("a" * 23, b"b", ["c"] * 9, [b"d"] * 9),
         "call that returns structs": lambda: probe.reports(3),
         "call that fails": lambda: refused(OSError, probe.read_file, "/no such file"),
         "call with a context": lambda: probe.wait(0, False),

@@ -138,16 +138,13 @@ static int lowest_free_descriptor(void) {
 static long sweep_later_use(void (*tour)(void)) {
   tour();
   malloc_any_thread = 1;
-  long turns = sweep(tour), growth = 1;
-  int descriptor = lowest_free_descriptor();
-  /* A leak shows in every sweep; a new thread of Go's only in some. */
-  for (int tries = 0; tries < 10 && growth > 0; tries++) {
-    long before = malloc_live_blocks;
-    sweep(tour);
-    growth = malloc_live_blocks - before;
+  /* A leak shows in every sweep; a thread or poller of Go's only in some. */
+  for (int tries = 0;; tries++) {
+    int descriptor = lowest_free_descriptor();
+    long blocks = malloc_live_blocks, turns = sweep(tour);
+    if (malloc_live_blocks <= blocks && lowest_free_descriptor() == descriptor) return turns;
+    REQUIRE(tries < 10);
   }
-  REQUIRE(growth <= 0 && lowest_free_descriptor() == descriptor);
-  return turns;
 }
 
 enum { REACHED = 10, NOT_REACHED };
@@ -176,6 +173,7 @@ int main(int argc, char **argv) {
   REQUIRE(driver = dlopen("libcuda.so.1", RTLD_NOW));
   if (argc > 1) return attempt_first_use(atol(argv[1]));
   long turns = sweep_first_use(argv[0]);
+  OK(ndb_track_leaks(1)); /* So that the report has something to say. */
   turns += sweep_later_use(tour_on_host);
   turns += sweep_later_use(tour_on_gpu);
   printf("%ld\n", turns);

@@ -85,24 +85,27 @@ def count_blocks():
     return live_blocks.value
 
 
+def count_descriptors():
+    return len(os.listdir("/proc/self/fd"))
+
+
 def sweep_later_use(operation, borrowed):
     """No failure may leak a block or a descriptor. Returns the number of allocations."""
 
     def sweep():
-        before, descriptors = holdings(borrowed), os.listdir("/proc/self/fd")
+        before = holdings(borrowed)
         for turn in itertools.count(1):
             reached = attempt(operation, turn, MemoryError)
             assert holdings(borrowed) == before, (turn, before, holdings(borrowed))
             if not reached:
-                assert os.listdir("/proc/self/fd") == descriptors
                 return turn - 1
 
     def leaks():
-        """A leak shows in every sweep; a cache that fills, or a new thread, only in some."""
-        before = count_blocks()
+        """A leak shows in every sweep; a cache, or a thread or poller of Go's, only in some."""
+        descriptors, blocks = count_descriptors(), count_blocks()
         for _ in range(5):
             sweep()
-        return count_blocks() - before >= 5
+        return count_blocks() - blocks >= 5 or count_descriptors() > descriptors
 
     spares_bytecode.value = hasattr(operation, "spares_bytecode")
     operation()
