@@ -7,15 +7,18 @@ import tempfile
 from pathlib import Path
 from types import ModuleType
 
-import ndbridge
+import ndbridge._calls
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-# Separately built libraries and wheels share the structs of the private ones.
+# Separately built libraries and wheels share the private ones.
 HEADERS = [
     *sorted(ROOT.glob("include/*.h")),
-    *(ROOT / f"include/private/{name}.h" for name in ("block", "call")),
+    *(ROOT / f"include/private/{name}.h" for name in ("block", "call", "memory")),
 ]
+PUBLIC_MEMBER = (
+    r"[^_]|__(dlpack|cuda|array|jax|enter|exit|getitem|len_|iter|next|int_|float|complex|bool)"
+)
 
 
 def output(*command, **options):
@@ -29,15 +32,15 @@ def go():
 
 
 def c():
-    """The library's symbols, the public prototypes, and every constant, size and offset."""
+    """The library's symbols with their prototypes, and every constant, size and offset."""
     symbols = output("nm", "-Dj", "--defined-only", ROOT / "build/lib/libndbridge.so").split()
     lines, probes = [f"symbol {name}" for name in symbols], []
     for header in HEADERS:
         text = " ".join(
             re.sub(r"/\*.*?\*/|//.*?$|^#.*?$", "", header.read_text(), flags=re.S | re.M).split()
         )
-        if header.parent.name == "include":
-            lines += re.findall(r"(?<=[;{}] )[\w *]*\bndb_\w+\([^*][^;{]*\)(?=;)", text)
+        prototypes = re.findall(r"(?:^|(?<=[;{}] ))([\w *]*\b(ndb_\w+)\([^*][^;{]*\))(?=;)", text)
+        lines += [prototype for prototype, name in prototypes if name in symbols]
         for body in re.findall(r"enum[\w ]*\{(.*?)\}", text):
             probes += re.findall(r"\bNDB_\w+(?= *[=,]| *$)", body)
         for name, body in re.findall(r"struct (ndb_\w+) \{(.*?)\}", text):
@@ -64,11 +67,13 @@ def describe(name, value):
     if isinstance(value, ModuleType):
         for member in value.__all__:
             yield from describe(f"{name}.{member}", getattr(value, member))
+    elif getattr(value, "__module__", None) in ("typing", "types"):  # A type alias.
+        yield name
     elif isinstance(value, type):
         yield f"class {name}"
         for member in sorted({*vars(value), *inspect.get_annotations(value)}):
-            if re.match(r"[^_]|__(dlpack|cuda|array|enter|exit|getitem|len_)", member):
-                yield from describe(f"{name}.{member}", vars(value).get(member))
+            if re.match(PUBLIC_MEMBER, member):
+                yield from describe(f"{name}.{member}", getattr(value, member, None))
     else:
         yield name + (
             parameters(value)
@@ -78,10 +83,17 @@ def describe(name, value):
 
 
 def python():
-    return "".join(f"{line}\n" for line in describe("ndbridge", ndbridge))
+    """The package, and the module that the wheels of `ndbridge build` import."""
+    modules = (ndbridge, ndbridge._calls)
+    return "".join(f"{line}\n" for m in modules for line in describe(m.__name__, m))
 
 
-RECORDS = {"go.txt": go, "c.txt": c, "python.txt": python}
+def command():
+    usage = output("go", "run", "./cmd/ndbridge", "-h", cwd=ROOT, stderr=subprocess.STDOUT)
+    return "".join(f"ndbridge build {flag}\n" for flag in re.findall(r"^  (-\w+)", usage, re.M))
+
+
+RECORDS = {"go.txt": go, "c.txt": c, "python.txt": python, "command.txt": command}
 
 if __name__ == "__main__":
     for file, make in RECORDS.items():
