@@ -27,6 +27,7 @@ import ndbridge
 
 THREADS = (1, 2)
 PEERS = ("NumPy", "torch", "ml_dtypes")
+TORCH_SPIN = 0.015  # For up to so many seconds after a copy, torch's workers keep their cores busy.
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,8 @@ def measure(case, rounds, turn, thread_counts=THREADS):
                 behind = name not in ("ndbridge", "torch") and best[name] < best["torch"] / 3
                 if turns_taken < 2 or not behind:
                     best[name] = max(best[name], size / take_turn(copy, turn) / 1e9)
+                if name == "torch" and threads > 1:
+                    time.sleep(TORCH_SPIN)
     return speeds
 
 

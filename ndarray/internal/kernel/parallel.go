@@ -23,9 +23,17 @@ func Threads() int {
 	return runtime.GOMAXPROCS(0)
 }
 
+// work estimates the time of a copy, as the bytes that a plain one would move in it.
+func (p *plan) work() int {
+	if p.load == loadNothing {
+		return p.bytes
+	}
+	return 3 * p.bytes
+}
+
 // helpers returns how many goroutines could usefully join the caller.
 func (p *plan) helpers() int {
-	if p.bytes < 2*shareBytes {
+	if p.work() < 2*shareBytes {
 		return 0
 	}
 	// Tiles of a packed destination may share a byte, unless they cut a single
@@ -33,7 +41,7 @@ func (p *plan) helpers() int {
 	if p.dst.packed && (p.rows.total() > 1 || len(p.axes) > 0 || (p.dst.origin|p.columns.piece*p.columns.last().dst)&7 != 0) {
 		return 0
 	}
-	return min(Threads(), p.bytes/shareBytes, p.tiles) - 1
+	return min(Threads(), p.work()/shareBytes, p.tiles) - 1
 }
 
 // linger is how long a goroutine polls before it sleeps or ends. Waking a
@@ -74,7 +82,7 @@ func (w *workspace) runShared(dst, src unsafe.Pointer, helpers int) {
 	defer func() { lastCopy.Store(int64(time.Since(epoch))) }()
 	missing := helpers - int(idle.Load())
 	if inBurst := time.Since(epoch)-time.Duration(lastCopy.Load()) < linger; !inBurst {
-		missing = min(missing, p.bytes/wakeBytes-1)
+		missing = min(missing, p.work()/wakeBytes-1)
 	}
 	if missing <= 0 && idle.Load() == 0 {
 		w.run(p, dst, src, 0, p.tiles)
