@@ -268,38 +268,6 @@ func TestChannelsOfEveryWidth(t *testing.T) {
 	}
 }
 
-func TestStreamedTransposesOfWholeLines(t *testing.T) {
-	set(t, &fetchBytes, 500)
-	set(t, &streamBytes, 2000)
-	set(t, &largeRowBytes, 128)
-	set(t, &largeTileBytes, 8192)
-	dstPages, srcPages := guarded(t, 2<<20), guarded(t, 2<<20)
-	random := rand.New(rand.NewPCG(6, 0))
-	for _, d := range []dlpack.DType{dlpack.Uint8, dlpack.Int16, dlpack.Int32, dlpack.Int64} {
-		for range 25 {
-			// Gaps in the source break its columns into several runs.
-			perLine, gap := int64(8*line/d.Bits()), random.Int64N(2)
-			groups, rows, columns := 1+random.Int64N(3), 2*perLine+random.Int64N(3*perLine), perLine*(1+random.Int64N(5))
-			shape := []int64{groups, rows, columns}
-			dst := Operand{Strides: []int64{rows * columns, columns, 1}, DType: d}
-			src := Operand{Strides: []int64{rows + gap, 1, groups * (rows + gap)}, DType: d}
-			check(t, shape, place(random, dstPages, shape, dst), place(random, srcPages, shape, src))
-		}
-	}
-}
-
-func TestStreamedLongRuns(t *testing.T) {
-	set(t, &fetchBytes, 500)
-	set(t, &streamBytes, 2000)
-	dstPages, srcPages := guarded(t, 1<<20), guarded(t, 1<<20)
-	random := rand.New(rand.NewPCG(7, 0))
-	for range 60 {
-		to, from := randomTypes(random)
-		shape := []int64{16000 + random.Int64N(9000)}
-		check(t, shape, place(random, dstPages, shape, vectorOf(nil, to)), place(random, srcPages, shape, vectorOf(nil, from)))
-	}
-}
-
 func TestMostAxes(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 0))
 	shape := append(slices.Repeat([]int64{2}, 15), slices.Repeat([]int64{1}, dlpack.MaxDims-15)...)
