@@ -16,7 +16,8 @@ import (
 func init() { private.Provide(block.Copier(copyBlocks)) }
 
 // copyBlocks implements [block.Copier]. Building two Arrays would cost more than
-// copying thousands of elements.
+// copying thousands of elements. It leaves to [Copy] whatever that refuses or sends
+// through a temporary. A block on the CPU has no fence and no byte offset.
 func copyBlocks(dst, src *block.Block) bool {
 	to, from := &dst.Tensor, &src.Tensor
 	if to.Device.Type != dlpack.DeviceCPU || from.Device.Type != dlpack.DeviceCPU ||

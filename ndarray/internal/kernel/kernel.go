@@ -1,10 +1,11 @@
 // Package kernel copies and casts strided arrays in host memory.
 //
 // Every copy takes the same way. Its axes are sorted and merged (axes.go) and
-// cut into tiles (plan.go, grouping.go), which goroutines share (parallel.go). A tile is
-// loaded in the order of the destination and then converted and stored
-// (tile.go), skipping any stage that has nothing to do. A conversion is a short
-// chain of loops over adjacent elements (route.go).
+// cut into tiles (plan.go, grouping.go), which goroutines share (parallel.go).
+// A tile is loaded in the order of the destination and then converted and stored
+// (tile.go), skipping any stage that has nothing to do; strips.go and packed.go
+// copy two special kinds of tile. A conversion is a short chain (route.go) of
+// loops over adjacent elements (step.go).
 //
 // The loops are portable Go. On x86-64 with AVX2 and F16C, and without the
 // noasm tag, generated twins replace them (vector.go).

@@ -18,10 +18,9 @@ var (
 	tileBytes   = 16 << 10  // A tile that stays in the L1 cache.
 	// A transpose beyond the cache needs long runs on both sides, and so a tile in L2.
 	largeTileBytes = 256 << 10
-	largeRowBytes  = 1024
-	smallRowBytes  = 256
+	largeRowBytes  = 1024    // A row of that tile, or of any transpose with a cast.
+	smallRowBytes  = 256     // A row of other transposes.
 	runTileBytes   = 1 << 20 // The most that a tile of long runs takes, which needs no buffer.
-
 )
 
 const (
@@ -65,11 +64,12 @@ type plan struct {
 	tiles    int
 	mode     mode
 
-	cell          int // In elements.
-	columns, rows group
-	transposed    bool
-	footprint     int // The size of a tile's source if it is one run worth prefetching, or 0.
-	span          int // How many rows are adjacent in the source.
+	cell             int // In elements.
+	dstCell, srcCell int // In bytes. Only planCells sets them.
+	columns, rows    group
+	transposed       bool
+	footprint        int // The size of a tile's source if it is one run worth prefetching, or 0.
+	span             int // How many rows are adjacent in the source.
 
 	load    loader
 	store   storer
@@ -177,47 +177,49 @@ func (p *plan) planRows(load loader, limit int) {
 
 // planCells makes tiles for a copy whose runs are too short to take one by one.
 func (p *plan) planCells(dst unsafe.Pointer) {
-	dstCell, srcCell := p.cell*p.dst.width, p.cell*p.src.width
-	if p.transposed = p.groupTransposed(dstCell, srcCell); !p.transposed {
-		p.groupInOrder(dstCell, srcCell)
+	p.dstCell, p.srcCell = p.cell*p.dst.width, p.cell*p.src.width
+	if p.transposed = p.groupTransposed(); !p.transposed {
+		p.groupInOrder()
 	}
-	columns := p.columns.length()
-	denseRows := p.columns.dense(dstCell, dstStride) == p.columns.total()
-	denseTile := denseRows && p.columns.count == 1 && p.rows.fillsDestination(columns*dstCell)
+	rowBytes := p.columns.length() * p.dstCell
+	denseRows := p.columns.dense(p.dstCell, dstStride) == p.columns.total()
+	denseTile := denseRows && p.columns.count == 1 && p.rows.fillsDestination(rowBytes)
 	// Streaming needs long runs, and a buffer, which costs a narrow transpose of wide cells more than it gains.
-	narrow := p.transposed && p.route.length == 0 && dstCell >= 4 && columns*dstCell < line
-	if narrow || !denseTile && (!denseRows || columns*dstCell < longRow/2) {
+	longRuns := denseTile || denseRows && rowBytes >= longRow/2
+	narrow := p.transposed && p.route.length == 0 && p.dstCell >= 4 && rowBytes < line
+	if narrow || !longRuns {
 		p.mode = min(p.mode, fetched)
 	}
 
-	p.chooseStorer(dstCell, srcCell, denseRows, denseTile)
+	p.chooseStorer(denseRows, denseTile)
 	adjacent := denseRows || p.store != storeNothing
-	p.chooseLoader(srcCell, adjacent)
+	p.chooseLoader(adjacent)
 	if p.mode == streamed && p.load == loadTranspose && p.route.length == 0 && p.suitsStrips(dst, denseTile) {
 		p.store, p.pitch = storeStrips, stripWidth
 	}
 	if p.store != storeNothing && p.route.length == 0 {
 		p.route.add(kindUint8, kindUint8, nil)
 	}
-	p.setGrids(dstCell, srcCell, denseRows)
-	if p.load == loadCells && adjacent && p.shuffle.build(p, srcCell) {
+	p.setGrids(denseRows)
+	if p.load == loadCells && adjacent && p.shuffle.build(p, p.srcCell) {
 		p.load = loadShuffle
 	}
-	a := p.columns.last()
-	compact := a.src > 0 && a.src <= min(max(line, p.rows.dense(srcCell, srcStride)*srcCell), longRow)
-	if compact && p.mode != cached && p.columns.count > 1 && p.columns.inner == 1 {
-		p.footprint = p.columns.piece * a.src
-	}
+	p.setFootprint()
 }
 
+func (p *plan) widerCell() int { return max(p.dstCell, p.srcCell) }
+
+// listsColumns reports whether even the Go loops need a table of the columns.
+func (p *plan) listsColumns() bool { return len(p.columns.axes) > 1 || p.widerCell() > 32 }
+
 // chooseStorer needs to know whether each row, and each tile, is one run in the destination.
-func (p *plan) chooseStorer(dstCell, srcCell int, denseRows, denseTile bool) {
-	rowBytes := p.columns.length() * dstCell
+func (p *plan) chooseStorer(denseRows, denseTile bool) {
+	rowBytes := p.columns.length() * p.dstCell
 	// Memory is best written in order, which a large transposed tile needs a buffer for.
-	buffered := p.mode == streamed || p.transposed && p.wantsLargeTiles() && denseRows && rowBytes >= longRow/2 && p.rows.length() > fewRuns
-	p.pitch = p.columns.length() * srcCell
+	largeTranspose := p.transposed && p.wantsLargeTiles() && denseRows && rowBytes >= longRow/2 && p.rows.length() > fewRuns
+	p.pitch = p.columns.length() * p.srcCell
 	switch {
-	case p.route.length == 0 && !buffered:
+	case p.route.length == 0 && p.mode != streamed && !largeTranspose:
 		p.store = storeNothing
 	case denseTile:
 		p.store = storeWhole
@@ -231,16 +233,41 @@ func (p *plan) chooseStorer(dstCell, srcCell int, denseRows, denseTile bool) {
 	}
 }
 
-func (p *plan) setGrids(dstCell, srcCell int, denseRows bool) {
+// chooseLoader needs to know whether the cells of a row end up adjacent. A shuffle
+// may replace loadCells later, once the grids are set.
+func (p *plan) chooseLoader(adjacent bool) {
+	p.load = loadCells
+	if !adjacent {
+		return
+	}
+	var ok bool
+	if len(p.columns.axes) == 1 && p.columns.last().src == 0 {
+		if p.repeat, ok = repeatStep(p.srcCell); ok {
+			p.load = loadRepeat
+			if p.route.length == 0 { // A repeat can stream without a buffer.
+				p.store = storeNothing
+			}
+		}
+	} else if p.transposed {
+		p.span = p.rows.dense(p.srcCell, srcStride)
+		if hasTranspose(p.srcCell, p.columns.length(), p.span) {
+			p.load = loadTranspose
+		}
+	}
+}
+
+// setGrids sets the grids that the loader and the storer use. The others keep what
+// an earlier copy left in them.
+func (p *plan) setGrids(denseRows bool) {
 	columns, rows := p.columns.length(), p.rows.length()
-	tables := len(p.columns.axes) > 1 || p.load == loadTranspose || max(dstCell, srcCell) > 32
+	tables := p.listsColumns() || p.load == loadTranspose
 	p.srcGrid.follow(&p.columns, &p.rows, srcStride, tables)
 	p.dstGrid.follow(&p.columns, &p.rows, dstStride, tables)
 	if denseRows {
-		p.dstGrid.step, p.dstGrid.even = dstCell, true
+		p.dstGrid.step, p.dstGrid.even = p.dstCell, true
 	}
 	if p.store != storeNothing {
-		p.loaded.spread(columns, rows, srcCell, p.pitch, tables)
+		p.loaded.spread(columns, rows, p.srcCell, p.pitch, tables)
 	}
 	if p.store == storeWhole { // The buffer takes the destination's order of rows.
 		up, down := bits.TrailingZeros(uint(p.src.width)), bits.TrailingZeros(uint(p.dst.width))
@@ -248,29 +275,18 @@ func (p *plan) setGrids(dstCell, srcCell int, denseRows bool) {
 			p.loaded.rows[y] = offset >> down << up
 		}
 	}
-	if p.store >= storeShortRows {
-		p.converted.spread(columns, rows, dstCell, columns*dstCell, tables)
+	if p.store == storeShortRows || p.store == storeCells {
+		p.converted.spread(columns, rows, p.dstCell, columns*p.dstCell, tables)
 	}
 }
 
-// chooseLoader needs to know whether the cells of a row end up adjacent.
-func (p *plan) chooseLoader(cell int, adjacent bool) {
-	p.load = loadCells
-	if !adjacent {
+// setFootprint lets each tile prefetch the next, if a tile's source has no gap of a line.
+func (p *plan) setFootprint() {
+	if p.mode == cached || p.columns.count == 1 || p.columns.inner > 1 {
 		return
 	}
-	var ok bool
-	if len(p.columns.axes) == 1 && p.columns.last().src == 0 {
-		if p.repeat, ok = repeatStep(cell); ok {
-			p.load = loadRepeat
-			if p.route.length == 0 {
-				p.store = storeNothing
-			}
-		}
-	} else if p.transposed {
-		p.span = p.rows.dense(cell, srcStride)
-		if p.span >= 4 && findTranspose(cell, p.columns.length(), p.span) != nil {
-			p.load = loadTranspose
-		}
+	columnBytes := p.rows.dense(p.srcCell, srcStride) * p.srcCell
+	if step := p.columns.last().src; step > 0 && step <= min(max(line, columnBytes), longRow) {
+		p.footprint = p.columns.piece * step
 	}
 }

@@ -6,7 +6,9 @@ import "unsafe"
 const stripWidth = 16
 
 // suitsStrips reports whether every row of a transposed tile is whole strips that
-// can go straight to memory, and every column a long run.
+// can go straight to memory, and every column a long run. There is no cast, so
+// p.cell counts bytes. The pieces that alignColumns makes later are whole strips too,
+// since they start on a line.
 func (p *plan) suitsStrips(dst unsafe.Pointer, denseTile bool) bool {
 	starts, rowStarts := int(uintptr(dst))+p.dst.origin, 0
 	for _, a := range p.axes {

@@ -63,14 +63,14 @@ func (w *workspace) copyTile(p *plan, dst, src unsafe.Pointer, s, columns, rows 
 	default:
 		// Short rows leave gaps, which are converted too but not stored.
 		n := rows * p.columns.length() * p.cell
-		out, cell := w.buffer(1, n*p.dst.width), p.cell*p.dst.width
+		out := w.buffer(1, n*p.dst.width)
 		p.route.run(out, in, n, cached, &w.relay)
 		if p.store == storeCells {
-			move(dst, out, &p.dstGrid, &p.converted, cell, 0, columns, 0, rows)
+			move(dst, out, &p.dstGrid, &p.converted, p.dstCell, 0, columns, 0, rows)
 			return
 		}
 		to, from := p.dstGrid.rowsAsCells(), p.converted.rowsAsCells()
-		move(dst, out, &to, &from, columns*cell, 0, rows, 0, 1)
+		move(dst, out, &to, &from, columns*p.dstCell, 0, rows, 0, 1)
 	}
 }
 
@@ -109,7 +109,7 @@ func (p *plan) prefetchNext(src unsafe.Pointer, s, part, parts int) {
 
 // loadTile moves the tile at offset s of src to the places that to gives.
 func (w *workspace) loadTile(p *plan, dst unsafe.Pointer, to *grid, src unsafe.Pointer, s, columns, rows int) {
-	from, cell := &p.srcGrid, p.cell*p.src.width
+	from, cell := &p.srcGrid, p.srcCell
 	src = unsafe.Add(src, s)
 	switch p.load {
 	case loadRepeat:
@@ -133,7 +133,7 @@ func (w *workspace) loadTile(p *plan, dst unsafe.Pointer, to *grid, src unsafe.P
 
 // transpose loads the columns from x0 up to x1 of a tile.
 func (p *plan) transpose(dst unsafe.Pointer, to *grid, src unsafe.Pointer, x0, x1, rows int) {
-	from, cell := &p.srcGrid, p.cell*p.src.width
+	from, cell := &p.srcGrid, p.srcCell
 	for y := 0; y < rows; y += p.span {
 		n := min(p.span, rows-y)
 		if loop := findTranspose(cell, x1-x0, n); loop != nil {

@@ -57,6 +57,12 @@ var (
 // transposeSide returns the side of the least tile that can be transposed.
 func transposeSide(width int) int { return min(16/width, 8) }
 
+// hasTranspose reports whether a transposeLoop is worth calling for so many columns,
+// each of which has span adjacent cells.
+func hasTranspose(width, columns, span int) bool {
+	return span >= 4 && findTranspose(width, columns, span) != nil
+}
+
 // findTranspose returns the widest loop for a tile, or nil.
 func findTranspose(width, columns, rows int) transposeLoop {
 	switch {

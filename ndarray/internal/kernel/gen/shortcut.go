@@ -14,7 +14,9 @@ const witness = "Y15"
 // watched folds each vector, or what note makes of it, into the witness.
 func watched(l lanes, fold string, note func(b *block, v string) string) lanes {
 	return func(b *block, i int) string {
-		b.invariant("VPXOR", witness+", "+witness)
+		if b.invariant("VPXOR", witness+", "+witness) != witness {
+			panic("gen: the witness is not the loop's first constant")
+		}
 		v := l(b, i)
 		b.do(fold, note(b, v), witness, witness)
 		return v
