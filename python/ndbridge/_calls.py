@@ -67,6 +67,10 @@ class _Handle:
     _library: Library
 
     def _take(self, library: Library, handle: int) -> Self:
+        if not library._has_released:
+            # A function's first call allocates, and __del__ could not report a failure.
+            library._release_handle(_Handle())
+            library._has_released = True
         self._library, self._handle, self._process = library, handle, os.getpid()
         return self
 
@@ -150,6 +154,7 @@ class Library:
         self._path = path
         self._close_handle = self._link("close(o)()", lambda: [_Handle], "close", ["self"])
         self._release_handle = self._link("release(o)()", lambda: [_Handle], "release", ["self"])
+        self._has_released = False
 
     def _link(
         self,
