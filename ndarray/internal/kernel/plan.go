@@ -12,7 +12,7 @@ import (
 // with small arrays.
 var (
 	fetchBytes  = 4 << 20   // A copy that reads and writes this much prefetches.
-	streamBytes = 16 << 20  // From here it writes past the cache.
+	streamBytes = 16 << 20  // From here it writes past the cache, on one thread.
 	shareBytes  = 192 << 10 // The least that is worth handing to a running goroutine.
 	wakeBytes   = 1 << 20   // The least that is worth starting one.
 	tileBytes   = 16 << 10  // A tile that stays in the L1 cache.
@@ -93,14 +93,7 @@ func (p *plan) build(shape []int64, dst, src *Operand) {
 		elements *= a.n
 	}
 	p.bytes = elements * (p.dst.bytes() + p.src.bytes())
-	switch {
-	case storeFence == nil || p.bytes < fetchBytes || p.dst.packed || p.src.packed:
-		p.mode = cached
-	case p.bytes < streamBytes:
-		p.mode = fetched
-	default:
-		p.mode = streamed
-	}
+	p.mode = p.modeForSize()
 	p.cell, p.transposed, p.footprint = 1, false, 0
 	p.columns.reset()
 	p.rows.reset()
@@ -112,6 +105,9 @@ func (p *plan) build(shape []int64, dst, src *Operand) {
 		p.planRows(loadBits, tileBytes/4)
 	case adjacent && (len(p.axes) == 1 || p.isRow(first.n)):
 		p.planRows(loadNothing, min(max(p.bytes/32, 4*tileBytes), runTileBytes)/max(p.dst.width, p.src.width))
+		if p.mode == fetched { // The processor follows long runs better on its own.
+			p.mode = cached
+		}
 	default:
 		if adjacent {
 			p.cell = p.take(0).n
@@ -124,6 +120,18 @@ func (p *plan) build(shape []int64, dst, src *Operand) {
 	p.tiles = p.columns.count * p.rows.count
 	for _, a := range p.axes {
 		p.tiles *= a.n
+	}
+}
+
+// modeForSize returns the mode that the size calls for. The layout may lower it.
+func (p *plan) modeForSize() mode {
+	switch {
+	case storeFence == nil || p.bytes < fetchBytes || p.dst.packed || p.src.packed:
+		return cached
+	case p.bytes < streamBytes || p.bytes < streamBytes*3/2 && Threads() > 1: // More cores often bring more cache.
+		return fetched
+	default:
+		return streamed
 	}
 }
 
