@@ -65,20 +65,29 @@ func Copy(shape []int64, dst, src Operand) {
 		}
 	}
 	w := workspaces.Get().(*workspace) //nolint:forcetypeassert // The pool holds nothing else.
+	if w.plan.route.find(dst.DType, src.DType); w.plan.route.length > 0 {
+		withStandardFloats(func() { w.copy(shape, &dst, &src) })
+	} else {
+		w.copy(shape, &dst, &src)
+	}
+	workspaces.Put(w)
+}
+
+// copy plans and runs a copy whose route is set.
+func (w *workspace) copy(shape []int64, dst, src *Operand) {
 	p := &w.plan
-	if p.route.find(dst.DType, src.DType); p.route.length > 0 && isFill(shape, src.Strides) {
+	if p.route.length > 0 && isFill(shape, src.Strides) {
 		// Convert the one number once.
 		p.route.run(unsafe.Pointer(&p.number), src.Data, 1, cached, &w.relay)
 		src.Data, src.DType, src.Padded = unsafe.Pointer(&p.number), dst.DType, true
 		p.route.length = 0
 	}
-	p.build(shape, &dst, &src)
+	p.build(shape, dst, src)
 	if helpers := p.helpers(); helpers > 0 {
 		w.runShared(dst.Data, src.Data, helpers)
 	} else {
 		w.run(p, dst.Data, src.Data, 0, p.tiles)
 	}
-	workspaces.Put(w)
 }
 
 func isFill(shape, srcStrides []int64) bool {

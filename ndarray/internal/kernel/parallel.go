@@ -132,7 +132,7 @@ func help(j *job) {
 	for {
 		if seat := int(j.seats.Add(1)); seat < len(j.shares) {
 			idle.Add(-1)
-			j.work(w, seat)
+			withStandardFloats(func() { j.work(w, seat) })
 			idle.Add(1)
 		}
 		seen := j
