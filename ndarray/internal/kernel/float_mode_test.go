@@ -21,7 +21,7 @@ func TestCastsIgnoreAndKeepTheCallersFloatMode(t *testing.T) {
 	defer runtime.UnlockOSThread()
 	setFloatMode(flushToZeroAndRoundDown)
 	Copy([]int64{int64(len(src))}, vectorOf(unsafe.Pointer(&dst[0]), dlpack.Float32), vectorOf(unsafe.Pointer(&src[0]), dlpack.Float64))
-	after := floatMode()
+	after := floatMode() &^ floatFlags
 	setFloatMode(standardFloats)
 	require.Equal(t, flushToZeroAndRoundDown, after)
 	require.True(t, slices.Equal(slices.Repeat([]float32{0x1p-140, 1 + 0x1p-23}, 1<<18), dst))

@@ -145,14 +145,12 @@ func (s *side) bytes() int {
 
 // isRow reports whether a run of n elements is long enough for a row, or is a cell.
 func (p *plan) isRow(n int) bool {
-	switch size := n * p.dst.width; {
-	case p.mode == streamed:
+	size := n * p.dst.width
+	if p.mode == streamed || p.route.length == 0 { // Moving cells costs no call for each.
 		return size >= longRow
-	case p.route.length == 0:
-		return size >= 4*longRow // Moving cells costs no call for each.
-	default:
-		return size >= 2*line && n*(p.dst.width+p.src.width) >= longRow*p.route.length // Cells would cost a pass.
 	}
+	// Cells would cost a pass through a buffer, and a row costs calls for each step.
+	return size >= 2*line && n*(p.dst.width+p.src.width) >= smallRowBytes*p.route.length*p.route.length
 }
 
 // take removes an axis from those outside the tile.
@@ -224,14 +222,15 @@ func (p *plan) listsColumns() bool { return len(p.columns.axes) > 1 || p.widerCe
 func (p *plan) chooseStorer(denseRows, denseTile bool) {
 	rowBytes := p.columns.length() * p.dstCell
 	// Memory is best written in order, which a large transposed tile needs a buffer for.
-	largeTranspose := p.transposed && p.wantsLargeTiles() && denseRows && rowBytes >= longRow/2 && p.rows.length() > fewRuns
+	largeTranspose := p.transposed && p.wantsLargeTiles() && denseRows && rowBytes >= longRow/2 && p.rows.length() > fewRuns &&
+		(!denseTile || p.rows.length()*rowBytes > 2*tileBytes)
 	p.pitch = p.columns.length() * p.srcCell
 	switch {
 	case p.route.length == 0 && p.mode != streamed && !largeTranspose:
 		p.store = storeNothing
 	case denseTile:
 		p.store = storeWhole
-	case denseRows && rowBytes >= 2*line:
+	case denseRows && rowBytes >= smallRowBytes:
 		p.store = storeRows
 		p.pitch = oddLines(p.pitch)
 	case denseRows:
@@ -258,7 +257,9 @@ func (p *plan) chooseLoader(adjacent bool) {
 		}
 	} else if p.transposed {
 		p.span = p.rows.dense(p.srcCell, srcStride)
-		if hasTranspose(p.srcCell, p.columns.length(), p.span) {
+		// A shuffle of the widest cells is quicker than their transpose.
+		shuffles := p.srcCell == window/2 && len(p.columns.axes) == 1 && shufflesAlone(p.columns.last(), p.srcCell)
+		if !shuffles && hasTranspose(p.srcCell, p.columns.length(), p.span) {
 			p.load = loadTranspose
 		}
 	}

@@ -42,8 +42,9 @@ type course struct {
 // shufflesAlone reports whether an axis makes a row that a shuffle takes well.
 // Joining it with the next would spoil the pattern.
 func shufflesAlone(a axis, cell int) bool {
+	const leastColumns = 24 // Fewer move faster through a table of several axes.
 	return vectorShuffles[1] != nil && cell <= window/2 && cell&(cell-1) == 0 &&
-		a.n*cell >= 2*window && a.src != 0 && abs(a.src) <= maxWindows*cell
+		a.n*cell >= 2*window && a.n >= leastColumns && a.src != 0 && abs(a.src) <= maxWindows*cell
 }
 
 // build derives the recipes from the source's columns, if they suit.

@@ -78,6 +78,12 @@ func (w *workspace) copyTile(p *plan, dst, src unsafe.Pointer, s, columns, rows 
 // offset s of src.
 func (w *workspace) storeRows(p *plan, dst, in unsafe.Pointer, offsets []int, src unsafe.Pointer, s, columns int) {
 	n := columns * p.cell
+	if step := &p.route.steps[0]; p.route.length == 1 && p.mode != streamed && p.footprint == 0 && step.suitsVector(n) {
+		for y, offset := range offsets { // Short rows show the cost of the checks below.
+			step.vector(unsafe.Add(dst, p.dstGrid.rows[y]), unsafe.Add(in, offset), n*step.parts, step.format, p.mode)
+		}
+		return
+	}
 	for y, offset := range offsets {
 		p.prefetchNext(src, s, y, len(offsets))
 		if p.mode == streamed {
