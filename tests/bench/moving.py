@@ -1,8 +1,8 @@
 """Speed of copies, transposes and casts, beside NumPy, torch and ml_dtypes.
 
 Every library copies between the same two existing arrays, which NumPy allocated, through its own
-views of them: `ndbridge.copy`, `numpy.copyto` and `Tensor.copy_`. The libraries take turns for
-several rounds, each repeating the copy within its turn, and the best time counts. ndbridge's
+views of them: `ndbridge.copy`, `numpy.copyto` and `Tensor.copy_`. The libraries take turns, in
+every order, each repeating the copy within its turn, and the best time counts. ndbridge's
 result is first checked against NumPy's. The small casts and the sweep have few rounds, so a case
 that seems slower than a peer is measured anew with ten times as many, and that result stands.
 
@@ -12,6 +12,7 @@ the libraries copies 64 MiB with that many threads; a row that partly fits in th
 """
 
 import argparse
+import itertools
 import math
 import statistics
 import time
@@ -102,15 +103,17 @@ def measure(case, rounds, turn, thread_counts=THREADS):
     """Return the GB/s of each library, by the number of threads."""
     copies, size = contenders(case)
     speeds = {threads: dict.fromkeys(copies, 0.0) for threads in thread_counts}
+    orders = list(itertools.permutations(copies))
     for turns_taken in range(rounds):
         for threads, best in speeds.items():
             torch.set_num_threads(threads)
             ndbridge.set_num_threads(threads)
-            for name, copy in copies.items():
+            # A turn finds the caches as the one before left them, so the order varies.
+            for name in orders[turns_taken % len(orders)]:
                 # To save time, stop timing NumPy once it is far behind torch.
                 behind = name not in ("ndbridge", "torch") and best[name] < best["torch"] / 3
                 if turns_taken < 2 or not behind:
-                    best[name] = max(best[name], size / take_turn(copy, turn) / 1e9)
+                    best[name] = max(best[name], size / take_turn(copies[name], turn) / 1e9)
                 if name == "torch" and threads > 1:
                     time.sleep(TORCH_SPIN)
     return speeds
@@ -134,7 +137,7 @@ def on(threads):
 
 
 def large_copies():
-    results = {title: measure(case, rounds=8, turn=0.025) for title, (case, *_) in ROWS.items()}
+    results = {title: measure(case, rounds=12, turn=0.025) for title, (case, *_) in ROWS.items()}
     for i, threads in enumerate(THREADS):
         limit = max(results["Copy, 64 MiB"][threads].values())
         rows = []
@@ -183,7 +186,7 @@ def random_case(rng):
 def sweep(count):
     rng = np.random.default_rng(0)
     cases = [random_case(rng) for _ in range(count)]
-    results = [measure_closely(case, rounds=5, turn=0.004) for case in cases]
+    results = [measure_closely(case, rounds=6, turn=0.006) for case in cases]
     rows = []
     for threads in THREADS:
         ratios = [ratio(speeds[threads]) for speeds in results]

@@ -25,7 +25,7 @@ func Threads() int {
 
 // work estimates the time of a copy, as the bytes that a plain one would move in it.
 func (p *plan) work() int {
-	if p.load == loadNothing {
+	if p.load == loadNothing || p.load == loadRuns {
 		return p.bytes
 	}
 	return 3 * p.bytes

@@ -34,6 +34,7 @@ type loader uint8
 
 const (
 	loadNothing   loader = iota // The source rows are in order already.
+	loadRuns                    // Likewise, and they need only be moved: each is taken as one cell.
 	loadRepeat                  // Each row repeats one cell.
 	loadTranspose               // The source is contiguous along the columns.
 	loadShuffle                 // The rows follow a short pattern.
@@ -176,8 +177,11 @@ func (p *plan) planRows(load loader, limit int) {
 	p.dstGrid.rows = p.rows.offsets(p.dstGrid.rows, dstStride)
 	p.srcGrid.rows = p.rows.offsets(p.srcGrid.rows, srcStride)
 	p.load, p.store = load, storeRows
-	if load == loadNothing && p.route.length == 0 {
+	switch plain := load == loadNothing && p.route.length == 0; {
+	case plain && p.mode == streamed:
 		p.route.add(kindUint8, kindUint8, nil)
+	case plain:
+		p.load, p.store = loadRuns, storeNothing
 	}
 }
 

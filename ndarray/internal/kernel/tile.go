@@ -118,6 +118,9 @@ func (w *workspace) loadTile(p *plan, dst unsafe.Pointer, to *grid, src unsafe.P
 	from, cell := &p.srcGrid, p.srcCell
 	src = unsafe.Add(src, s)
 	switch p.load {
+	case loadRuns:
+		dstRows, srcRows := to.rowsAsCells(), from.rowsAsCells()
+		move(dst, src, &dstRows, &srcRows, columns, 0, rows, 0, 1)
 	case loadRepeat:
 		m := cached
 		if p.store == storeNothing {

@@ -9,7 +9,8 @@ TEXT ·hasF16C(SB), NOSPLIT, $0-1
 	SETCS ret+0(FP)
 	RET
 
-// The last 32 bytes of a cell overlap those before.
+// The last moves of a cell overlap those before. In a long cell, so do the first,
+// to align the stores that follow.
 TEXT ·moveRunsAVX2(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), R8
 	MOVQ src+8(FP), R9
@@ -17,8 +18,10 @@ TEXT ·moveRunsAVX2(SB), NOSPLIT, $0-48
 	MOVQ from+24(FP), R11
 	MOVQ n+32(FP), CX
 	MOVQ cell+40(FP), DX
-	SUBQ $32, DX
 	XORQ BX, BX
+	CMPQ DX, $256
+	JGE  long
+	SUBQ $32, DX
 
 cell:
 	MOVQ (R10)(BX*8), DI
@@ -39,6 +42,43 @@ vector:
 	INCQ    BX
 	CMPQ    BX, CX
 	JLT     cell
+	VZEROUPPER
+	RET
+
+#define MOVE128(at) \
+	VMOVDQU (SI)(at*1), Y0   \
+	VMOVDQU 32(SI)(at*1), Y1 \
+	VMOVDQU 64(SI)(at*1), Y2 \
+	VMOVDQU 96(SI)(at*1), Y3 \
+	VMOVDQU Y0, (DI)(at*1)   \
+	VMOVDQU Y1, 32(DI)(at*1) \
+	VMOVDQU Y2, 64(DI)(at*1) \
+	VMOVDQU Y3, 96(DI)(at*1)
+
+long:
+	SUBQ $128, DX
+
+longCell:
+	MOVQ    (R10)(BX*8), DI
+	MOVQ    (R11)(BX*8), SI
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	VMOVDQU (SI), Y0
+	VMOVDQU Y0, (DI)
+	MOVQ    DI, AX
+	NEGQ    AX
+	ANDQ    $31, AX
+	PCALIGN $32
+
+vectors:
+	MOVE128(AX)
+	ADDQ $128, AX
+	CMPQ AX, DX
+	JLT  vectors
+	MOVE128(DX)
+	INCQ BX
+	CMPQ BX, CX
+	JLT  longCell
 	VZEROUPPER
 	RET
 
