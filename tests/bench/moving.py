@@ -104,14 +104,14 @@ def measure(case, rounds, turn, thread_counts=THREADS):
     copies, size = contenders(case)
     speeds = {threads: dict.fromkeys(copies, 0.0) for threads in thread_counts}
     orders = list(itertools.permutations(copies))
-    for turns_taken in range(rounds):
-        for threads, best in speeds.items():
-            torch.set_num_threads(threads)
-            ndbridge.set_num_threads(threads)
+    for threads, best in speeds.items():
+        torch.set_num_threads(threads)
+        ndbridge.set_num_threads(threads)
+        for turns_taken in range(rounds):
             # A turn finds the caches as the one before left them, so the order varies.
             for name in orders[turns_taken % len(orders)]:
                 # To save time, stop timing NumPy once it is far behind torch.
-                behind = name not in ("ndbridge", "torch") and best[name] < best["torch"] / 3
+                behind = name not in ("ndbridge", "torch") and best[name] < best["torch"] / 2
                 if turns_taken < 2 or not behind:
                     best[name] = max(best[name], size / take_turn(copies[name], turn) / 1e9)
                 if name == "torch" and threads > 1:

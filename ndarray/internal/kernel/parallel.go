@@ -44,9 +44,16 @@ func (p *plan) helpers() int {
 	return min(Threads(), p.work()/shareBytes, p.tiles) - 1
 }
 
-// linger is how long a goroutine polls before it sleeps or ends. Waking a
+// linger is the least that a goroutine polls before it sleeps or ends. Waking a
 // thread takes about as long, and more than a whole copy within the cache.
 const linger = 100 * time.Microsecond
+
+// patience is how long to poll around a copy: about as long as it takes, since the
+// next one is likely to find its data in the same cores' caches.
+func (p *plan) patience() time.Duration {
+	const bytesPerNanosecond = 16
+	return min(max(time.Duration(p.work()/bytesPerNanosecond), linger), 10*linger)
+}
 
 var (
 	latest   atomic.Pointer[job] // The job that lingering helpers look at.
@@ -62,6 +69,7 @@ var (
 type job struct {
 	plan       *plan // Valid only while tiles are unfinished.
 	dst, src   unsafe.Pointer
+	patience   time.Duration
 	batch      int // How many tiles are taken at a time.
 	shares     []share
 	seats      atomic.Int64 // How many helpers have tried to join.
@@ -90,7 +98,7 @@ func (w *workspace) runShared(dst, src unsafe.Pointer, helpers int) {
 	}
 
 	n := helpers + 1
-	j := &job{plan: p, dst: dst, src: src, batch: ceilDiv(p.tiles, batchesEach*n), shares: make([]share, n)}
+	j := &job{plan: p, dst: dst, src: src, patience: p.patience(), batch: ceilDiv(p.tiles, batchesEach*n), shares: make([]share, n)}
 	for i := range j.shares {
 		j.shares[i].next.Store(int64(p.tiles * i / n))
 		j.shares[i].end = p.tiles * (i + 1) / n
@@ -103,7 +111,7 @@ func (w *workspace) runShared(dst, src unsafe.Pointer, helpers int) {
 		go help(j)
 	}
 	j.work(w, 0)
-	poll(func() bool { return j.unfinished.Load() == 0 })
+	poll(j.patience, func() bool { return j.unfinished.Load() == 0 })
 	j.running.Lock()
 	latest.CompareAndSwap(j, nil)
 	if failure := j.failure.Load(); failure != nil {
@@ -111,12 +119,12 @@ func (w *workspace) runShared(dst, src unsafe.Pointer, helpers int) {
 	}
 }
 
-// poll reports whether ready became true soon. It also counts its tries, since
+// poll reports whether ready became true in time. It also counts its tries, since
 // the clock stands still under testing/synctest.
-func poll(ready func() bool) bool {
+func poll(patience time.Duration, ready func() bool) bool {
 	start := time.Now()
 	for tries := 0; !ready(); tries++ {
-		if time.Since(start) > linger || tries > 20_000 {
+		if time.Since(start) > patience || tries > int(patience/5) {
 			return false
 		}
 	}
@@ -136,7 +144,7 @@ func help(j *job) {
 			idle.Add(1)
 		}
 		seen := j
-		if !poll(func() bool { j = latest.Load(); return j != nil && j != seen }) {
+		if !poll(j.patience, func() bool { j = latest.Load(); return j != nil && j != seen }) {
 			return
 		}
 	}

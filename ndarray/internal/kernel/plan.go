@@ -129,7 +129,7 @@ func (p *plan) modeForSize() mode {
 	switch {
 	case storeFence == nil || p.bytes < fetchBytes || p.dst.packed || p.src.packed:
 		return cached
-	case p.bytes < streamBytes || p.bytes < streamBytes*3/2 && Threads() > 1: // More cores often bring more cache.
+	case p.bytes < streamBytes || p.bytes < streamBytes*7/4 && Threads() > 1: // More cores often bring more cache.
 		return fetched
 	default:
 		return streamed
