@@ -147,10 +147,10 @@ func (s *side) bytes() int {
 // isRow reports whether a run of n elements is long enough for a row, or is a cell.
 func (p *plan) isRow(n int) bool {
 	size := n * p.dst.width
-	if p.mode == streamed || p.route.length == 0 { // Moving cells costs no call for each.
+	if p.mode == streamed {
 		return size >= longRow
 	}
-	// Cells would cost a pass through a buffer, and a row costs calls for each step.
+	// Cells would cost a pass through a buffer, and a row costs calls for each step of a cast.
 	return size >= 2*line && n*(p.dst.width+p.src.width) >= smallRowBytes*p.route.length*p.route.length
 }
 
