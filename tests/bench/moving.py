@@ -28,7 +28,9 @@ import ndbridge
 
 THREADS = (1, 2)
 PEERS = ("NumPy", "torch", "ml_dtypes")
-TORCH_SPIN = 0.015  # For up to so many seconds after a copy, torch's workers keep their cores busy.
+CLOSER = 10  # How many times the rounds a close case gets.
+SWEEP_TURN = 0.006  # In seconds.
+REST = 0.012  # Seconds after a turn on several threads: torch's workers spin for 10 ms.
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Case:
     dst: str
     shape: tuple
     axes: tuple = (0,)
+    control: bool = False  # torch then also runs in ndbridge's place.
 
     def __str__(self):
         types = self.src if self.src == self.dst else f"{self.src} to {self.dst}"
@@ -84,6 +87,8 @@ def contenders(case):
         "torch": lambda: theirs[0].copy_(theirs[1]),
         "ml_dtypes" if extended else "NumPy": lambda: np.copyto(dst, src, "unsafe"),
     }
+    if case.control:
+        copies["ndbridge"] = copies["torch"]
     return copies, dst.nbytes + src.nbytes
 
 
@@ -114,8 +119,8 @@ def measure(case, rounds, turn, thread_counts=THREADS):
                 behind = name not in ("ndbridge", "torch") and best[name] < best["torch"] / 2
                 if turns_taken < 2 or not behind:
                     best[name] = max(best[name], size / take_turn(copies[name], turn) / 1e9)
-                if name == "torch" and threads > 1:
-                    time.sleep(TORCH_SPIN)
+                if threads > 1 and name in ("ndbridge", "torch"):
+                    time.sleep(REST)
     return speeds
 
 
@@ -151,11 +156,11 @@ def large_copies():
 
 
 def measure_closely(case, rounds, turn, thread_counts=THREADS):
-    """Measure, and where ndbridge seems slower, measure anew with ten times the rounds."""
+    """Measure, and where ndbridge seems slower, measure anew with more rounds."""
     speeds = measure(case, rounds, turn, thread_counts)
     if min(map(ratio, speeds.values())) >= 1:
         return speeds
-    return measure(case, 10 * rounds, turn, thread_counts)
+    return measure(case, CLOSER * rounds, turn, thread_counts)
 
 
 def cached_casts():
@@ -186,7 +191,7 @@ def random_case(rng):
 def sweep(count):
     rng = np.random.default_rng(0)
     cases = [random_case(rng) for _ in range(count)]
-    results = [measure_closely(case, rounds=6, turn=0.006) for case in cases]
+    results = [measure_closely(case, 6, SWEEP_TURN) for case in cases]
     rows = []
     for threads in THREADS:
         ratios = [ratio(speeds[threads]) for speeds in results]
@@ -195,6 +200,18 @@ def sweep(count):
         rows.append([str(threads), *figures, str(below), str(cases[ratios.index(worst)])])
     columns = ["Threads", "Median", "Worst", "Below 0.9", "Worst case"]
     print_table(f"{count} random shapes and permutations, ratio", columns, rows)
+
+
+def noise(repeats):
+    """Show how far a ratio strays from 1 at the edge of the cache, when nothing differs."""
+    cases = [Case("uint8", "uint8", (mib << 20,), control=True) for mib in (6, 8, 10, 12)]
+    results = [measure(case, 6 * CLOSER, SWEEP_TURN) for case in cases * repeats]
+    rows = []
+    for threads in THREADS:
+        ratios = [speeds[threads]["ndbridge"] / speeds[threads]["torch"] for speeds in results]
+        rows.append([str(threads), f"{min(ratios):.2f}", f"{max(ratios):.2f}"])
+    title = f"torch against itself in {len(results)} plain copies of 6 to 12 MiB, ratio"
+    print_table(title, ["Threads", "Least", "Greatest"], rows)
 
 
 def draw_chart(results, path):
@@ -232,6 +249,7 @@ def main():
         draw_chart(results, options.chart)
     cached_casts()
     sweep(options.sweep)
+    noise(repeats=3)
 
 
 if __name__ == "__main__":

@@ -218,8 +218,14 @@ func truncate(l lanes, from, to int) lanes {
 	switch {
 	case from == to:
 		return l
+	case from == 8 && to == 4:
+		return pack(l, "VSHUFPS", "$0x88")
 	case from == 8:
-		return truncate(pack(l, "VSHUFPS", "$0x88"), 4, to)
+		words := packUnordered(masked(packUnordered(l, "VSHUFPS", "$0x88"), 4, 1<<(8*to)-1), "VPACKUSDW").then(orderBytes)
+		if to == 1 {
+			return pack(words, "VPACKUSWB")
+		}
+		return words
 	case from == 2:
 		return pack(masked(l, 2, 0xff), "VPACKUSWB")
 	case to == 2:
