@@ -12,18 +12,19 @@ if _sys.platform != "linux":
     raise ImportError(f"ndbridge's Python package works only on Linux, not on {_sys.platform}.")
 
 # The extension calls the first two, even from a finalizer at exit, when nothing can be imported.
-from . import _elements, _frameworks, cuda  # noqa: F401
+from . import _frameworks, cuda  # noqa: F401
+from ._array import elements as _elements  # noqa: F401
 from ._core import Array, asarray, copy, empty, from_dlpack, full, set_num_threads, zeros
 from ._core import __version__ as __version__
+from ._diagnostics.leaks import leak_report, track_leaks
+from ._diagnostics.logs import forward_logs
+from ._diagnostics.profile import cpu_profile
+from ._diagnostics.stats import Stats, stats
 from ._files import load, save
 from ._frameworks import _torch_collate  # noqa: F401
-from ._leaks import leak_report, track_leaks
-from ._logs import forward_logs
-from ._memory import PoolStats, clear_pool, pool_stats, set_allocator, set_memory_limit
-from ._profile import cpu_profile
-from ._scope import Scope, ScopeStats, scope, scope_stats
-from ._shared import empty_shared, is_shared, to_shared
-from ._stats import Stats, stats
+from ._memory.allocators import PoolStats, clear_pool, pool_stats, set_allocator, set_memory_limit
+from ._memory.scope import Scope, ScopeStats, scope, scope_stats
+from ._memory.shared import empty_shared, is_shared, to_shared
 
 __all__ = [
     "Array",

@@ -12,8 +12,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
-from . import _core, _go_cuda, _names
-from ._go_cuda import DeviceInfo, Event
+from . import _core
+from ._array import names
+from ._go import cuda as go
+from ._go.cuda import DeviceInfo, Event
 
 __all__ = [
     "DeviceInfo",
@@ -28,20 +30,20 @@ __all__ = [
 
 
 def _ordinal(device: object) -> int:
-    code = _names.device_code(f"cuda:{device}" if isinstance(device, int) else device)
-    if not _names.device_name(code).startswith("cuda:"):
+    code = names.device_code(f"cuda:{device}" if isinstance(device, int) else device)
+    if not names.device_name(code).startswith("cuda:"):
         raise ValueError(f"want a device such as 'cuda:0', got {device!r}")
     return code >> 32
 
 
 def device_count() -> int:
     """Return the number of GPUs, which is 0 on a machine without CUDA."""
-    return _go_cuda.device_count()
+    return go.device_count()
 
 
 def device_info(device: object = 0) -> DeviceInfo:
     """Describe a GPU. Pooled and pending memory does not count as free: see trim."""
-    return _go_cuda.read_device_info(_ordinal(device))
+    return go.read_device_info(_ordinal(device))
 
 
 def trim() -> None:
@@ -58,7 +60,7 @@ class Stream:
 
     def __init__(self, device: object = 0) -> None:
         self._ordinal = _ordinal(device)
-        self._stream = _go_cuda.new_stream(self._ordinal)
+        self._stream = go.new_stream(self._ordinal)
 
     @property
     def device(self) -> str:
@@ -124,7 +126,7 @@ class Stream:
         self.close()
 
 
-def _borrowed(ordinal: int, stream: _go_cuda.Stream) -> Stream:
+def _borrowed(ordinal: int, stream: go.Stream) -> Stream:
     borrowed = Stream.__new__(Stream)
     borrowed._ordinal, borrowed._stream = ordinal, stream
     return borrowed
@@ -136,7 +138,7 @@ def default_stream(device: object = 0) -> Stream:
     It is not CUDA's legacy default stream, which is external_stream(device, 1).
     """
     ordinal = _ordinal(device)
-    return _borrowed(ordinal, _go_cuda.default_stream(ordinal))
+    return _borrowed(ordinal, go.default_stream(ordinal))
 
 
 def external_stream(device: object, handle: int) -> Stream:
@@ -146,4 +148,4 @@ def external_stream(device: object, handle: int) -> Stream:
     default stream, and 2 is the calling thread's own.
     """
     ordinal = _ordinal(device)
-    return _borrowed(ordinal, _go_cuda.external_stream(ordinal, operator.index(handle)))
+    return _borrowed(ordinal, go.external_stream(ordinal, operator.index(handle)))

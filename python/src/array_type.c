@@ -15,16 +15,16 @@
     return CALL_PYTHON("ndbridge." module, function, self); \
   }
 
-SLOT_IN_PYTHON(array_iter, "_elements", "iterate")
-SLOT_IN_PYTHON(array_int, "_elements", "to_int")
-SLOT_IN_PYTHON(array_float, "_elements", "to_float")
-METHOD_IN_PYTHON(array_complex, "_elements", "to_complex")
+SLOT_IN_PYTHON(array_iter, "_array.elements", "iterate")
+SLOT_IN_PYTHON(array_int, "_array.elements", "to_int")
+SLOT_IN_PYTHON(array_float, "_array.elements", "to_float")
+METHOD_IN_PYTHON(array_complex, "_array.elements", "to_complex")
 METHOD_IN_PYTHON(array_numpy, "_frameworks.numpy", "from_array")
 METHOD_IN_PYTHON(array_jax, "_frameworks.jax", "from_array")
 METHOD_IN_PYTHON(array_cupy, "_frameworks.cupy", "from_array")
 
 static int array_bool(PyObject *self) {
-  PyObject *number = CALL_PYTHON("ndbridge._elements", "element", self);
+  PyObject *number = CALL_PYTHON("ndbridge._array.elements", "element", self);
   int truth = number ? PyObject_IsTrue(number) : -1;
   Py_XDECREF(number);
   return truth;
@@ -36,7 +36,7 @@ static PyObject *array_reduce(PyObject *self, PyObject *protocol) {
 
 static PyObject *array_cuda_interface(PyObject *self, void *unused) {
   (void)unused;
-  return CALL_PYTHON("ndbridge._cuda", "interface_of", self);
+  return CALL_PYTHON("ndbridge._frameworks._cuda", "interface_of", self);
 }
 
 static PyObject *array_as_numpy(PyObject *self, PyObject *const *args, Py_ssize_t nargs,

@@ -9,9 +9,8 @@ import functools
 import sys
 from typing import Any, Protocol
 
-from .. import _cuda
 from .._core import Array
-from . import cupy, jax, numpy, torch
+from . import _cuda, cupy, jax, numpy, torch
 
 
 class Framework(Protocol):

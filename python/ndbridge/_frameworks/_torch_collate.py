@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import Array
-from .._imports import after_import
+from ._imports import after_import
 
 
 def _register(module: Any) -> None:

@@ -4,8 +4,8 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from .. import _cuda
 from .._core import Array
+from . import _cuda
 from ._dlpack import hand_over, is_all_of
 
 TENSOR_TYPE = "Array"

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import Any
 
-from .. import _cuda
 from .._core import Array
+from . import _cuda
 from ._dlpack import hand_over
 
 TENSOR_TYPE = "Tensor"

@@ -62,7 +62,7 @@ typedef struct scalar {
 } scalar;
 
 static int parse_scalar(PyObject *object, scalar *out) {
-  PyObject *number = CALL_PYTHON("ndbridge._elements", "plain_number", object);
+  PyObject *number = CALL_PYTHON("ndbridge._array.elements", "plain_number", object);
   if (!number) return -1;
   if (PyLong_Check(number)) {
     int overflow;

@@ -33,7 +33,7 @@ static int check_integer(PyObject *item) {
     return -1;
   }
   if (!PyType_GetSlot(Py_TYPE(item), Py_mp_length)) return 0;
-  return discard_result(CALL_PYTHON("ndbridge._elements", "check_tensor_index", item));
+  return discard_result(CALL_PYTHON("ndbridge._array.elements", "check_tensor_index", item));
 }
 
 static int add_integer(plan *plan, PyObject *item, int64_t length) {

@@ -1,4 +1,4 @@
-/* Entering and leaving a scope. _scope.py has its public class.
+/* Entering and leaving a scope. _memory/scope.py has its public class.
  *
  * A signal handler may raise between any two lines of Python. Here it cannot, and the GIL
  * is the lock: no Python code runs while the records are half changed. */
@@ -16,7 +16,9 @@ static int check_open(const ScopeObject *scope) {
 
 /* ---- The scope of this thread and task ---- */
 
-static PyObject *running_task(void) { return CALL_PYTHON("ndbridge._scope", "running_task", NULL); }
+static PyObject *running_task(void) {
+  return CALL_PYTHON("ndbridge._memory.scope", "running_task", NULL);
+}
 
 static PyObject *last_entered(void) {
   return PyObject_CallMethodObjArgs(current, names.get, Py_None, NULL);

@@ -1,5 +1,5 @@
 /* Finding the descriptor behind shared memory, and mapping one that has been received.
- * Neither needs Go. _shared.py sends and receives. */
+ * Neither needs Go. _memory/shared.py sends and receives. */
 #include "array/array.h"
 
 /* Python.h comes first: it selects the GNU interfaces. */

@@ -53,10 +53,10 @@ int check_number(PyObject *object, bool may_be_complex) {
   if (PyFloat_Check(object) || PyLong_Check(object) || producer_of(object).kind == PRODUCER_REAL)
     return 0;
   PyObject *complex = may_be_complex ? Py_True : Py_False;
-  return discard_result(CALL_PYTHON("ndbridge._elements", "check_number", object, complex));
+  return discard_result(CALL_PYTHON("ndbridge._array.elements", "check_number", object, complex));
 }
 
 int check_bytes(PyObject *object) {
   if (PyBytes_Check(object) || PyByteArray_Check(object)) return 0;
-  return discard_result(CALL_PYTHON("ndbridge._elements", "check_bytes", object));
+  return discard_result(CALL_PYTHON("ndbridge._array.elements", "check_bytes", object));
 }

@@ -200,7 +200,8 @@ int order_for_table(ndb_array *block, const exchange_table *table) {
 static int stream_of_interface(PyObject *tensor, int device, CUstream *out) {
   bool entered;
   int status = check_cuda(ndb_cuda_enter(device, &entered));
-  if (!status) status = take_stream(CALL_PYTHON("ndbridge._cuda", "stream_of", tensor), out);
+  if (!status)
+    status = take_stream(CALL_PYTHON("ndbridge._frameworks._cuda", "stream_of", tensor), out);
   ndb_cuda_leave(entered);
   return status;
 }

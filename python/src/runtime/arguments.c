@@ -4,7 +4,7 @@
 struct names names;
 PyObject *max_version_keyword;
 
-/* A function of ndbridge._names, and the answers that it has given. */
+/* A function of ndbridge._array.names, and the answers that it has given. */
 typedef struct name_cache {
   const char *name;
   PyObject *function, *answers;
@@ -50,7 +50,7 @@ static PyObject *look_up(name_cache *cache, PyObject *question) {
   PyObject *answer = dict_value(cache->answers, question);
   if (answer) return answer;
   clear_error(); /* What has no hash is asked each time. */
-  if (find_python_function(&cache->function, "ndbridge._names", cache->name) < 0) return NULL;
+  if (find_python_function(&cache->function, "ndbridge._array.names", cache->name) < 0) return NULL;
   answer = PyObject_CallFunctionObjArgs(cache->function, question, NULL);
   if (!answer) return NULL;
   if (PyDict_Size(cache->answers) >= MAX_ANSWERS) PyDict_Clear(cache->answers);

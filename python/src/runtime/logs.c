@@ -179,7 +179,7 @@ void init_logs(void) { pthread_atfork(NULL, NULL, after_fork); }
 
 PyMethodDef log_functions[] = {
     {"_forward_logs", forward_logs, METH_VARARGS,
-     "_forward_logs(receiver, on, min_level, /)\n--\n\nThe first receiver stays. See _logs.py."},
+     "_forward_logs(receiver, on, min_level, /)\n--\n\nThe first receiver stays. See logs.py."},
     {"_finish_logs", finish_logs, METH_NOARGS,
      "_finish_logs()\n--\n\nDeliver what is queued. Go prints all later records itself."},
     {0},

@@ -14,7 +14,7 @@ import pytest
 import torch
 
 import ndbridge
-from ndbridge import _names
+from ndbridge._array import names
 from support import ROOT
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
@@ -78,9 +78,9 @@ def test_dtype_objects_need_no_hash_and_are_not_hoarded():
 
 
 def test_names_agree_with_go():
-    for name in [*_names._SCALARS, "int8x16"]:
+    for name in [*names._SCALARS, "int8x16"]:
         assert repr(ndbridge.empty(0, name)) == f"<ndbridge.Array {name}[0] on cpu>"
-    for name in set(_names._DEVICES) - {"cpu", "cuda", "cuda_host", "cuda_managed"}:
+    for name in set(names._DEVICES) - {"cpu", "cuda", "cuda_host", "cuda_managed"}:
         with pytest.raises(BufferError, match=f"registered for {name}$"):
             ndbridge.empty(1, device=name)
 

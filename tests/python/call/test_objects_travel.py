@@ -15,7 +15,8 @@ import built
 import ndbridge
 import projects
 import support
-from ndbridge import _arguments, _origins
+from ndbridge import _arguments
+from ndbridge._objects import origins
 
 things = built.Lazy("things")
 
@@ -190,7 +191,7 @@ def test_threads_that_meet_at_first_use_make_one_object():
 
 @built.own_process
 def test_a_fork_goes_ahead_when_saving_or_making_fails():
-    _origins.SAVING_SECONDS = 1
+    origins.SAVING_SECONDS = 1
     private, locked = diary_of("secret"), diary_of("a")
     _first, recipe = things.Recipe(""), things.Recipe("once")
     next(holder := locked.locked())

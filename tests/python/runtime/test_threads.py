@@ -272,7 +272,7 @@ def test_every_log_record_arrives():
 def test_no_action_that_waits_for_an_import_is_lost():
     """Each operator registers itself with torch so, on whichever thread imports its module."""
     sys.modules["present"], done = types.ModuleType("present"), []
-    together(lambda *_: ndbridge._imports.after_import("present", done.append))
+    together(lambda *_: ndbridge._frameworks._imports.after_import("present", done.append))
     assert len(done) == THREADS * ROUNDS
 
 

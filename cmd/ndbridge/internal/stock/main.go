@@ -4,7 +4,7 @@
 //	go run ./cmd/ndbridge/internal/stock ./python/go/TOPIC...
 //
 // Each package gets cbridge/libndbridge/TOPIC_glue.go and
-// python/ndbridge/_go_TOPIC.py, which are committed.
+// python/ndbridge/_go/TOPIC.py, which are committed.
 package main
 
 import (
@@ -45,7 +45,7 @@ func generate(patterns []string) (map[string][]byte, error) {
 		if files["cbridge/libndbridge/"+topic+"_glue.go"], err = emit.Go(alone, ""); err != nil {
 			return nil, err
 		}
-		files["python/ndbridge/_go_"+topic+".py"] = []byte(emit.Python(emit.Module{Package: p, Packages: alone}))
+		files["python/ndbridge/_go/"+topic+".py"] = []byte(emit.Python(emit.Module{Package: p, Packages: alone}))
 	}
 	return files, nil
 }

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from . import _core
+from .. import _core
 
 
 class Stats(SimpleNamespace):

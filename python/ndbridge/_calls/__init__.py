@@ -27,10 +27,11 @@ from typing import (
     get_args,
 )
 
-from . import _core, _frameworks, _objects, _operator, _operator_call, _signature
-from ._arguments import Parameters
-from ._objects import Marshaled, Object, Portable, Printable, Sized
-from ._signature import Classes, Description
+from .. import _core, _frameworks, _objects, _signature
+from .._arguments import Parameters
+from .._objects import Marshaled, Object, Portable, Printable, Sized
+from .._operators import _operator, _operator_call
+from .._signature import Classes, Description
 
 __all__ = [
     "Bytes",

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 
 from .._core import asarray
-from .._operator import Operator, holds_tensors, innermost, map_tensors
 from .._signature import Value
+from ._operator import Operator, holds_tensors, innermost, map_tensors
 
 _SCALARS = {"bool": "bool", "int": "SymInt", "float": "float", "complex": "Scalar", "str": "str"}
 _CONVERSIONS: dict[str, Any] = {

@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from ._signature import Declared, Description, Formula, Value
+from .._signature import Declared, Description, Formula, Value
 
 HALVES = ("float16", "bfloat16")
 _TENSOR_KINDS = ("in", "out", "array", "like")

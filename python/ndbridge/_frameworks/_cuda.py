@@ -4,8 +4,8 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
-from . import _core
-from ._core import Array
+from .. import _core
+from .._core import Array
 
 CPU, CUDA, PINNED, MANAGED = 1, 2, 3, 13
 LEGACY_STREAM = 1

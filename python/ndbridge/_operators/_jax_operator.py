@@ -9,9 +9,9 @@ import numpy as np
 from jax.core import Tracer
 from jax.custom_derivatives import SymbolicZero
 
-from .._operator import Operator, innermost, map_tensors
 from .._signature import Value
 from ._jax_program import NARROWED, Named, infer, layout_of, run, split
+from ._operator import Operator, innermost, map_tensors
 
 
 def call(operator: Operator, values: Sequence[Any]) -> list[Any]:

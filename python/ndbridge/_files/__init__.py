@@ -4,8 +4,11 @@ import os
 from collections.abc import Mapping
 from typing import Any, Literal, Protocol, TypeAlias
 
-from . import _frameworks, _go_files, _names, _streams
-from ._core import Array, asarray
+from .. import _frameworks
+from .._array.names import dtype_code
+from .._core import Array, asarray
+from .._go import files as go
+from . import streams
 
 _Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Format: TypeAlias = Literal["npy", "safetensors", "npz", "npz-compressed"]
@@ -50,15 +53,15 @@ def load(path: _Path | _Readable, *, dtype: object = None) -> Any:
 
     `dtype` names the dtype of data that NumPy saved as void, such as JAX's bfloat16.
     """
-    code = 0 if dtype is None else _names.dtype_code(dtype)
+    code = 0 if dtype is None else dtype_code(dtype)
     encoded = _encode(path, "read")
     if encoded is None:
-        loaded = _streams.load(path, code)
-    elif _streams.can_block(encoded):
-        with _streams.open_unbuffered(encoded, "r") as file:
-            loaded = _streams.load(file, code)
+        loaded = streams.load(path, code)
+    elif streams.can_block(encoded):
+        with streams.open_unbuffered(encoded, "r") as file:
+            loaded = streams.load(file, code)
     else:
-        loaded = _go_files.load(encoded, code)
+        loaded = go.load(encoded, code)
     array, names, arrays, keys, values = loaded
     if array is not None:
         return array
@@ -74,7 +77,7 @@ def _share(tensor: object, label: str) -> Array:
         raise type(refusal)(f"cannot save {label}: {refusal}") from None
 
 
-def _gather(array_or_dict: object, metadata: Mapping[str, str] | None) -> _streams.Saved:
+def _gather(array_or_dict: object, metadata: Mapping[str, str] | None) -> streams.Saved:
     if not isinstance(array_or_dict, Mapping):
         if metadata:
             raise ValueError("a .npy file has no metadata: save a dict of tensors")
@@ -110,9 +113,9 @@ def save(
     if encoded is None:
         name = getattr(path, "name", None)
         encoded = os.fsencode(name) if isinstance(name, str | bytes | os.PathLike) else b""
-        _streams.save(path, encoded, format or "", content)
-    elif _streams.can_block(encoded):
-        with _streams.open_unbuffered(encoded, "w") as file:
-            _streams.save(file, encoded, format or "", content)
+        streams.save(path, encoded, format or "", content)
+    elif streams.can_block(encoded):
+        with streams.open_unbuffered(encoded, "w") as file:
+            streams.save(file, encoded, format or "", content)
     else:
-        _go_files.save(encoded, format or "", *content)
+        go.save(encoded, format or "", *content)

@@ -9,8 +9,8 @@ import sys
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from . import _core
-from ._core import Array
+from .. import _core
+from .._core import Array
 
 
 class Member(Protocol):

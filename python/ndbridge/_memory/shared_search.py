@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterable
 from typing import BinaryIO
 
-from . import _core
+from .. import _core
 
 _MEMFD = "/memfd:ndbridge (deleted)"
 

@@ -6,11 +6,11 @@ import sys
 import weakref
 from types import FrameType
 
-from . import _core
-from ._core import Array
+from .. import _core
+from .._core import Array
 
 _MAX_FRAMES = 6
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 # The libraries record their own buffers; imports never reach them. This is no
 # WeakKeyDictionary, whose callback is written in Python and so could swallow Ctrl-C.

@@ -12,11 +12,11 @@ from typing import Any
 
 import torch
 
-from .. import _core, _quick_operator
-from .._imports import after_import
-from .._operator import HALVES, Lengths, Operator, Spec, holds_tensors, innermost
-from .._operator_call import dtype_name, pack, run, unpack
-from . import _torch_autograd, _torch_schema
+from .. import _core
+from .._frameworks._imports import after_import
+from . import _quick_operator, _torch_autograd, _torch_schema
+from ._operator import HALVES, Lengths, Operator, Spec, holds_tensors, innermost
+from ._operator_call import dtype_name, pack, run, unpack
 
 # While one of these is on, a mode, a transform or a tracer has to see every call.
 _WATCHERS = ["Python", "PreDispatch", "FuncTorchDynamicLayerFrontMode", "Functionalize", "Tracer"]

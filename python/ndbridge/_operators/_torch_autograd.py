@@ -15,8 +15,8 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
-from .._operator import Operator, innermost
-from .._operator_call import pack, unpack
+from ._operator import Operator, innermost
+from ._operator_call import pack, unpack
 
 
 class _Like(NamedTuple):

@@ -6,8 +6,8 @@ import select
 import stat
 from typing import Any, TypeAlias
 
-from . import _go_files
-from ._core import Array
+from .._core import Array
+from .._go import files as go
 
 # One array or None, then names and tensors, then the keys and values of the metadata.
 Loaded: TypeAlias = tuple[Array | None, list[str], list[Array], list[str], list[str]]
@@ -26,7 +26,7 @@ def can_block(path: bytes) -> bool:
 
 def open_unbuffered(path: bytes, mode: str) -> io.FileIO:
     """Open a path, or borrow the descriptor that it names."""
-    descriptor = _go_files.descriptor(path)
+    descriptor = go.descriptor(path)
     if descriptor >= 0:
         return io.FileIO(descriptor, mode, closefd=False)
     return io.FileIO(os.fsdecode(path), mode)
@@ -76,7 +76,7 @@ def _load_in_memory(file: io.BytesIO, dtype: int) -> Loaded:
     start = file.tell()
     # getbuffer copies borrowed bytes, though only once. getvalue may copy for every file.
     with file.getbuffer() if start else memoryview(file.getvalue()) as whole, whole[start:] as rest:
-        size, array, names, tensors, keys, values = _go_files.load_bytes(rest, dtype)
+        size, array, names, tensors, keys, values = go.load_bytes(rest, dtype)
     file.seek(start + size)
     return array, names, tensors, keys, values
 
@@ -86,7 +86,7 @@ def load(file: Any, dtype: int) -> Loaded:
     if type(file) is io.BytesIO:
         return _load_in_memory(file, dtype)
     _require_binary(file)
-    with _go_files.Stream() as stream, stream.load(dtype, _is_seekable(file)) as requests:
+    with go.Stream() as stream, stream.load(dtype, _is_seekable(file)) as requests:
         for size in requests:
             if size < 0:
                 file.seek(size, os.SEEK_CUR)
@@ -98,7 +98,7 @@ def load(file: Any, dtype: int) -> Loaded:
 def save(file: Any, name: bytes, format: str, content: Saved) -> None:
     """Write one file at the current position, and flush it."""
     _require_binary(file)
-    with _go_files.Stream() as stream, stream.save(name, format, *content) as sizes:
+    with go.Stream() as stream, stream.save(name, format, *content) as sizes:
         for size in sizes:
             piece = bytearray(size)  # A new one each time, since the file may keep it.
             stream.take(piece)

@@ -9,8 +9,8 @@ import weakref
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
-    from ._arguments import Arguments
-    from ._objects import Marshaled
+    from .._arguments import Arguments
+    from . import Marshaled
 
 # How long a fork waits for one MarshalBinary, which may want a lock that the forking code holds.
 SAVING_SECONDS = 10

@@ -7,7 +7,7 @@ import atexit
 import functools
 import re
 
-from . import _core
+from .. import _core
 
 # slog's levels are -4, 0, 4 and 8, where logging's are 10, 20, 30 and 40.
 _STEP = 2.5

@@ -13,9 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
 
-from .. import _core, _operator_call
-from .._operator import Inferred, Operator, Spec, holds_tensors, innermost, map_tensors
+from .. import _core
 from .._signature import Value
+from . import _operator_call
+from ._operator import Inferred, Operator, Spec, holds_tensors, innermost, map_tensors
 
 # Arguments, results or gradients, by name. The tensors among them make a pytree.
 Named = dict[str, Any]

@@ -4,7 +4,7 @@ import operator
 from types import SimpleNamespace
 from typing import Literal
 
-from . import _core
+from .. import _core
 
 _ALLOCATORS = ("plain", "pool", "shared")  # In the order of ndb_allocator.
 

@@ -13,11 +13,12 @@ import weakref
 from multiprocessing.reduction import ForkingPickler
 from typing import TYPE_CHECKING
 
-from . import _core, _descriptors, _pickle, _shared_search
-from ._core import Array
+from .. import _core, _pickle
+from .._core import Array
+from . import descriptors, shared_search
 
 if TYPE_CHECKING:
-    from ._core import _Shape
+    from .._core import _Shape
 
 # By inode and size, so that many views of one buffer take one mapping and one descriptor.
 _received: dict[tuple[int, int], weakref.ref[_core._Segment]] = {}
@@ -29,7 +30,7 @@ def _locate(array: Array) -> tuple[int, int, object] | None:
         return None
     if (location := _core._find_shared(array.data_ptr())) is not None:
         return *location, None
-    return None if _core._lists_all_shared() else _shared_search.find(array.data_ptr())
+    return None if _core._lists_all_shared() else shared_search.find(array.data_ptr())
 
 
 def empty_shared(shape: _Shape, dtype: object = "float32") -> Array:
@@ -63,7 +64,7 @@ def _send(array: Array) -> _pickle.Reduction:
         if descriptor >= 0:
             start = offset - (array.data_ptr() - span.data_ptr())
             # A memoryview keeps the memory, and so the descriptor, even if the array is closed.
-            offer = _descriptors.offer(descriptor, (memoryview(span), extra_owner))
+            offer = descriptors.offer(descriptor, (memoryview(span), extra_owner))
             return _receive, (offer, start, layout)
         warnings.warn(
             "this shared array is sent as a copy, because the process closed its file descriptor "
@@ -85,7 +86,7 @@ def _map(descriptor: int) -> _core._Segment:
     return segment
 
 
-def _receive(offer: _descriptors.Offer, start: int, layout: _pickle.Layout) -> Array:
+def _receive(offer: descriptors.Offer, start: int, layout: _pickle.Layout) -> Array:
     descriptor = offer.fetch()
     try:
         segment = _map(descriptor)

@@ -6,8 +6,8 @@ import struct
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from . import _frameworks
-from ._core import Array
+from .. import _frameworks
+from .._core import Array
 
 
 def element(array: Array) -> Any:

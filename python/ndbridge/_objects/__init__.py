@@ -12,9 +12,10 @@ import threading
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
-from . import _core, _origins
-from ._arguments import Parameters
-from ._origins import Origin, Recipe
+from .. import _core
+from .._arguments import Parameters
+from . import origins
+from .origins import Origin, Recipe
 
 PICKLE_VERSION = 1
 
@@ -173,7 +174,7 @@ class Marshaled(Portable):
         instance = (
             following(cls) if following is object.__new__ else following(cls, *args, **kwargs)
         )
-        _origins.save_at_fork(instance)
+        origins.save_at_fork(instance)
         return instance
 
     def _go_make(self, origin: Recipe | bytes) -> Object:

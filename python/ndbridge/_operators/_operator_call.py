@@ -11,10 +11,11 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _core, _frameworks, _quick_operator
-from ._imports import after_import
+from .. import _core, _frameworks
+from .._frameworks._imports import after_import
+from .._signature import Declared, Value
+from . import _quick_operator
 from ._operator import Inferred, Operator, Spec, holds_tensors, innermost, map_tensors
-from ._signature import Declared, Value
 
 
 @functools.lru_cache(maxsize=64)
@@ -39,13 +40,13 @@ def publish(operator: Operator, module: str, doc: str) -> Callable[..., Any]:
 
 
 def _torch() -> Any:
-    from ._frameworks import _torch_operator
+    from . import _torch_operator
 
     return _torch_operator
 
 
 def _jax() -> Any:
-    from ._frameworks import _jax_operator
+    from . import _jax_operator
 
     return _jax_operator
 

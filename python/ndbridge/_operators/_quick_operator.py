@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import _core, _signature
+from .. import _core, _signature
+from .._signature import Declared, Formula, Value
 from ._operator import HALVES, Operator, holds_tensors, innermost
-from ._signature import Declared, Formula, Value
 
 # The steps of a program, which leaves a shape on a stack. Each is four numbers.
 _NUMBER, _AXIS, _AXES, _INTEGER = range(4)

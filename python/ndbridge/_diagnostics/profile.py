@@ -4,7 +4,8 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from . import _core, _go_profiles
+from .. import _core
+from .._go import profiles as go
 
 
 @contextlib.contextmanager
@@ -30,6 +31,6 @@ def cpu_profile(path: str | os.PathLike[str]) -> Iterator[None]:
             try:
                 _core._stop_profile(name)
                 if parts := [part.read_bytes() for part in Path(folder).iterdir()]:
-                    target.write_bytes(_go_profiles.merge(parts))
+                    target.write_bytes(go.merge(parts))
             finally:
                 shutil.rmtree(folder)

@@ -1,0 +1,1 @@
+"""Seeing what a process does: statistics, leaks, logs and profiles."""

@@ -1,0 +1,1 @@
+"""The functions of python/go, as the generator writes them."""

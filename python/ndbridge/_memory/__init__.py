@@ -1,0 +1,1 @@
+"""Where memory comes from and when it goes: allocators, scopes and shared memory."""

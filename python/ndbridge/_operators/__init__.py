@@ -1,0 +1,1 @@
+"""Operators: Go functions that torch and JAX treat as their own."""
