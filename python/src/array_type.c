@@ -6,11 +6,15 @@
 
 /* ---- Methods whose work is written in Python ---- */
 
-#define SLOT_IN_PYTHON(name, module, function) \
-  static PyObject *name(PyObject *self) { return CALL_PYTHON("ndbridge." module, function, self); }
+#define SLOT_IN_PYTHON(name, module, function)              \
+  static PyObject *name(PyObject *self) {                   \
+    TAKE_TURN();                                            \
+    return CALL_PYTHON("ndbridge." module, function, self); \
+  }
 
 #define METHOD_IN_PYTHON(name, module, function)            \
   static PyObject *name(PyObject *self, PyObject *unused) { \
+    TAKE_TURN();                                            \
     (void)unused;                                           \
     return CALL_PYTHON("ndbridge." module, function, self); \
   }
@@ -24,6 +28,7 @@ METHOD_IN_PYTHON(array_jax, "_frameworks.jax", "from_array")
 METHOD_IN_PYTHON(array_cupy, "_frameworks.cupy", "from_array")
 
 static int array_bool(PyObject *self) {
+  TAKE_TURN();
   PyObject *number = CALL_PYTHON("ndbridge._array.elements", "element", self);
   int truth = number ? PyObject_IsTrue(number) : -1;
   Py_XDECREF(number);
@@ -31,16 +36,19 @@ static int array_bool(PyObject *self) {
 }
 
 static PyObject *array_reduce(PyObject *self, PyObject *protocol) {
+  TAKE_TURN();
   return CALL_PYTHON("ndbridge._pickle", "reduce", self, protocol);
 }
 
 static PyObject *array_cuda_interface(PyObject *self, void *unused) {
+  TAKE_TURN();
   (void)unused;
   return CALL_PYTHON("ndbridge._frameworks._cuda", "interface_of", self);
 }
 
 static PyObject *array_as_numpy(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                                 PyObject *kwnames) {
+  TAKE_TURN();
   static const signature signature = {"__array__", 0, 2, 2, {&names.dtype, &names.copy}};
   PyObject *values[2] = {0};
   if (parse_arguments(&signature, args, nargs, kwnames, values) < 0) return NULL;
@@ -188,7 +196,7 @@ static int add_class_attribute(PyObject *name, PyObject *value) {
 int init_array_type(PyObject *module) {
   static PyType_Spec spec = {"ndbridge.Array", sizeof(ArrayObject), 0,
                              Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
-  if (!(array_type = make_type(&spec))) return -1;
+  if (!(array_type = (PyTypeObject *)PyType_FromSpec(&spec))) return -1;
   PyObject *ordinary = PyObject_GetAttr((PyObject *)array_type, names.__dlpack__);
   PyObject *quick = ordinary ? quick_dlpack_method(ordinary) : NULL;
   Py_XDECREF(ordinary);

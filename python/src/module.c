@@ -30,7 +30,7 @@ static int init(PyObject *module) {
                           cuda_functions,     call_functions,  operator_functions,
                           xla_functions,      log_functions,   profile_functions};
   for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
-    if (add_functions(module, lists[i]) < 0) return -1;
+    if (PyModule_AddFunctions(module, lists[i]) < 0) return -1;
   return PyModule_AddStringConstant(module, "__version__", NDB_VERSION);
 }
 

@@ -27,6 +27,7 @@ static inline ndb_array *allocate(const layout *want) {
 
 static PyObject *empty(PyObject *module, PyObject *const *args, Py_ssize_t nargs,
                        PyObject *kwnames) {
+  TAKE_TURN();
   (void)module;
   static const signature signature = {
       "empty", 1, 3, 3, {&names.shape, &names.dtype, &names.device}};
@@ -40,6 +41,7 @@ static PyObject *empty(PyObject *module, PyObject *const *args, Py_ssize_t nargs
 
 static PyObject *zeros(PyObject *module, PyObject *const *args, Py_ssize_t nargs,
                        PyObject *kwnames) {
+  TAKE_TURN();
   (void)module;
   static const signature signature = {
       "zeros", 1, 3, 3, {&names.shape, &names.dtype, &names.device}};
@@ -79,6 +81,7 @@ static int parse_scalar(PyObject *object, scalar *out) {
 
 static PyObject *full(PyObject *module, PyObject *const *args, Py_ssize_t nargs,
                       PyObject *kwnames) {
+  TAKE_TURN();
   (void)module;
   static const signature signature = {
       "full", 2, 4, 4, {&names.shape, &names.fill_value, &names.dtype, &names.device}};
@@ -98,6 +101,7 @@ static PyObject *full(PyObject *module, PyObject *const *args, Py_ssize_t nargs,
 }
 
 static PyObject *empty_shared(PyObject *module, PyObject *args) {
+  TAKE_TURN();
   (void)module;
   PyObject *shape_object, *dtype_object;
   int64_t shape[NDB_MAX_DIMS];

@@ -89,6 +89,7 @@ static void advance(ndb_array **block, ndb_array *view) {
 }
 
 PyObject *array_subscript(PyObject *self, PyObject *key) {
+  TAKE_TURN();
   PyObject *items = PyTuple_Check(key) ? Py_NewRef(key) : PyTuple_Pack(1, key);
   ndb_array *block = items ? hold_block(self) : NULL;
   plan plan;

@@ -34,6 +34,7 @@ ndb_array *hold_block(PyObject *array) {
 }
 
 void array_dealloc(PyObject *self) {
+  TAKE_TURN();
   ArrayObject *array = (ArrayObject *)self;
   if (array->member) leave_scope(self);
   if (array->weakrefs) PyObject_ClearWeakRefs(self);
@@ -51,12 +52,14 @@ void close_array(PyObject *array) {
 }
 
 PyObject *array_close(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
   (void)unused;
   close_array(self);
   Py_RETURN_NONE;
 }
 
 PyObject *array_enter(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
   (void)unused;
   return peek_block(self) ? Py_NewRef(self) : NULL;
 }
@@ -74,6 +77,7 @@ static PyObject *tuple_of(const int64_t *values, int count) {
  * allocation may run a finalizer that closes the array. */
 #define READER(name, Extra, expression)          \
   PyObject *name(PyObject *self, Extra unused) { \
+    TAKE_TURN();                                 \
     (void)unused;                                \
     ndb_array *block = hold_block(self);         \
     if (!block) return NULL;                     \
@@ -95,17 +99,20 @@ READER(array_data_ptr, PyObject *,
 READER(array_is_contiguous, PyObject *, PyBool_FromLong(ndb_is_contiguous(&block->tensor, false)))
 
 PyObject *array_closed(PyObject *self, void *unused) {
+  TAKE_TURN();
   (void)unused;
   return PyBool_FromLong(!((ArrayObject *)self)->block);
 }
 
 PyObject *array_sizeof(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
   (void)unused;
   const ndb_array *block = ((ArrayObject *)self)->block;
   return PyLong_FromSize_t(sizeof(ArrayObject) + (block ? ndb_block_num_bytes(block) : 0));
 }
 
 PyObject *array_stride(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+  TAKE_TURN();
   static const signature signature = {"stride", 0, 1, 1, {&names.dim}};
   PyObject *dim = NULL;
   if (parse_arguments(&signature, args, nargs, kwnames, &dim) < 0) return NULL;
@@ -120,6 +127,7 @@ PyObject *array_stride(PyObject *self, PyObject *const *args, Py_ssize_t nargs, 
 }
 
 Py_ssize_t array_length(PyObject *self) {
+  TAKE_TURN();
   ndb_array *block = peek_block(self);
   if (block && block->tensor.ndim > 0) return block->tensor.shape[0];
   if (block) PyErr_SetString(PyExc_TypeError, "a 0-d array has no length");
@@ -128,6 +136,7 @@ Py_ssize_t array_length(PyObject *self) {
 
 /* Arrays compare by identity. Against a number, that would quietly be false. */
 PyObject *array_compare(PyObject *self, PyObject *other, int operation) {
+  TAKE_TURN();
   (void)self, (void)operation;
   if (!PyLong_Check(other) && !PyFloat_Check(other) && !PyComplex_Check(other))
     return Py_NewRef(Py_NotImplemented);
@@ -136,4 +145,7 @@ PyObject *array_compare(PyObject *self, PyObject *other, int operation) {
   return NULL;
 }
 
-Py_hash_t array_hash(PyObject *self) { return (uintptr_t)self / sizeof(PyObject); }
+Py_hash_t array_hash(PyObject *self) {
+  TAKE_TURN();
+  return (uintptr_t)self / sizeof(PyObject);
+}

@@ -12,6 +12,7 @@ int notify_observer(PyObject *array) {
 }
 
 static PyObject *set_observer(PyObject *module, PyObject *callable) {
+  TAKE_TURN();
   (void)module;
   PyObject *previous = array_observer;
   array_observer = callable == Py_None ? NULL : Py_NewRef(callable);
@@ -21,6 +22,7 @@ static PyObject *set_observer(PyObject *module, PyObject *callable) {
 
 /* Returns whether the array is an import, which no library records. */
 static PyObject *set_origin(PyObject *module, PyObject *args) {
+  TAKE_TURN();
   (void)module;
   PyObject *array;
   const char *place;

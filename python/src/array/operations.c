@@ -24,6 +24,7 @@ static PyObject *finish(ndb_array *parent, ndb_array *derived) {
 }
 
 PyObject *array_view(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+  TAKE_TURN();
   static const signature signature = {
       "view", 1, 3, 3, {&names.shape, &names.dtype, &names.byte_offset}};
   PyObject *values[3] = {0};
@@ -43,6 +44,7 @@ PyObject *array_view(PyObject *self, PyObject *const *args, Py_ssize_t nargs, Py
 
 PyObject *array_reshape(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                         PyObject *kwnames) {
+  TAKE_TURN();
   static const signature signature = {"reshape", 1, 1, 1, {&names.shape}};
   PyObject *lengths = NULL;
   if (nargs > 1 && !kwnames) {
@@ -61,6 +63,7 @@ PyObject *array_reshape(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
 }
 
 PyObject *array_transpose(PyObject *self, PyObject *args) {
+  TAKE_TURN();
   PyObject *order = Py_SIZE(args) == 1 ? PyTuple_GetItem(args, 0) : args;
   int64_t axes[NDB_MAX_DIMS];
   int count = order == Py_None ? 0 : parse_dims(order, axes);
@@ -70,6 +73,7 @@ PyObject *array_transpose(PyObject *self, PyObject *args) {
 }
 
 PyObject *array_astype(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+  TAKE_TURN();
   static const signature signature = {"astype", 1, 1, 1, {&names.dtype}};
   PyObject *value = NULL;
   if (parse_arguments(&signature, args, nargs, kwnames, &value) < 0) return NULL;
@@ -81,6 +85,7 @@ PyObject *array_astype(PyObject *self, PyObject *const *args, Py_ssize_t nargs, 
 }
 
 PyObject *array_to(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+  TAKE_TURN();
   static const signature signature = {"to", 1, 1, 1, {&names.device}};
   PyObject *value = NULL;
   if (parse_arguments(&signature, args, nargs, kwnames, &value) < 0) return NULL;
@@ -93,6 +98,7 @@ PyObject *array_to(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyOb
 }
 
 PyObject *array_contiguous(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
   (void)unused;
   ndb_array *block = hold_block(self);
   if (!block || ndb_is_contiguous(&block->tensor, false)) return wrap_block(block);
@@ -100,12 +106,14 @@ PyObject *array_contiguous(PyObject *self, PyObject *unused) {
 }
 
 PyObject *array_copy(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
   (void)unused;
   ndb_array *block = hold_block(self);
   return block ? finish(block, copy_block(block, block->tensor.device)) : NULL;
 }
 
 PyObject *array_repr(PyObject *self) {
+  TAKE_TURN();
   if (!((ArrayObject *)self)->block) return PyUnicode_FromString("<ndbridge.Array (closed)>");
   ndb_array *block = hold_block(self);
   char *text = NULL;

@@ -80,6 +80,7 @@ static int enter(ScopeObject *scope, PyObject *outer, PyObject *task) {
 }
 
 static PyObject *scope_enter(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
   (void)unused;
   PyObject *task = running_task(), *outer = task ? innermost() : NULL;
   int status = outer ? enter((ScopeObject *)self, outer, task) : -1;
@@ -134,6 +135,7 @@ static void close_newest(ScopeObject *scope, failures *seen) {
 }
 
 static PyObject *scope_close(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
   (void)unused;
   ScopeObject *scope = (ScopeObject *)self;
   stop_collecting(scope);
@@ -143,6 +145,7 @@ static PyObject *scope_close(PyObject *self, PyObject *unused) {
 }
 
 static PyObject *scope_exit(PyObject *self, PyObject *const *exception, Py_ssize_t count) {
+  TAKE_TURN();
   (void)exception, (void)count;
   PyObject *last = last_entered();
   /* Only memory can fail here, and a closed scope that stays current is passed over. */
@@ -154,6 +157,7 @@ static PyObject *scope_exit(PyObject *self, PyObject *const *exception, Py_ssize
 /* ---- The type ---- */
 
 static PyObject *scope_attach(PyObject *self, PyObject *args) {
+  TAKE_TURN();
   ScopeObject *scope = (ScopeObject *)self;
   PyObject *object, *parts;
   scope_member *member;
@@ -171,6 +175,7 @@ static PyObject *scope_attach(PyObject *self, PyObject *args) {
 }
 
 static PyObject *scope_move(PyObject *self, PyObject *args) {
+  TAKE_TURN();
   PyObject *object, *to = NULL;
   scope_member *member;
   if (!PyArg_ParseTuple(args, "O|O!", &object, scope_type, &to) || find_member(object, &member) < 0)
@@ -192,26 +197,33 @@ static PyObject *scope_move(PyObject *self, PyObject *args) {
 }
 
 static PyObject *scope_counts(PyObject *unused, PyObject *none) {
+  TAKE_TURN();
   (void)unused, (void)none;
   return Py_BuildValue("KLLLL", (unsigned long long)arrays_made, scope_events[CREATED_INSIDE],
                        scope_events[ATTACHED], scope_events[DETACHED], scope_events[CLOSED]);
 }
 
 static PyObject *get_closed(PyObject *self, void *unused) {
+  TAKE_TURN();
   (void)unused;
   return PyBool_FromLong(((ScopeObject *)self)->closed);
 }
 
 static PyObject *get_outer(PyObject *self, void *unused) {
+  TAKE_TURN();
   (void)unused;
   PyObject *outer = ((ScopeObject *)self)->outer;
   return Py_NewRef(outer ? outer : Py_None);
 }
 
-static Py_ssize_t scope_length(PyObject *self) { return ((ScopeObject *)self)->count; }
+static Py_ssize_t scope_length(PyObject *self) {
+  TAKE_TURN();
+  return ((ScopeObject *)self)->count;
+}
 
 /* It has no members, since each holds its scope. */
 static void scope_dealloc(PyObject *self) {
+  TAKE_TURN();
   PyTypeObject *type = Py_TYPE(self);
   stop_collecting((ScopeObject *)self);
   Py_XDECREF(((ScopeObject *)self)->outer);

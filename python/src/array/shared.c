@@ -70,6 +70,7 @@ static int update_finders(void) {
 }
 
 static PyObject *find_shared(PyObject *module, PyObject *number) {
+  TAKE_TURN();
   (void)module;
   void *address = PyLong_AsVoidPtr(number);
   if (PyErr_Occurred() || update_finders() < 0) return NULL;
@@ -82,6 +83,7 @@ static PyObject *find_shared(PyObject *module, PyObject *number) {
 }
 
 static PyObject *lists_all_shared(PyObject *module, PyObject *unused) {
+  TAKE_TURN();
   (void)module, (void)unused;
   return update_finders() < 0 ? NULL : PyBool_FromLong(!finders.some_lack_one);
 }
@@ -130,6 +132,7 @@ static int map_segment(SegmentObject *segment, int descriptor) {
 }
 
 static PyObject *segment_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+  TAKE_TURN();
   (void)keywords;
   int descriptor;
   PyObject *self = PyArg_ParseTuple(args, "i", &descriptor) ? PyType_GenericAlloc(type, 0) : NULL;
@@ -140,6 +143,7 @@ static PyObject *segment_new(PyTypeObject *type, PyObject *args, PyObject *keywo
 }
 
 static void segment_dealloc(PyObject *self) {
+  TAKE_TURN();
   SegmentObject *segment = (SegmentObject *)self;
   PyTypeObject *type = Py_TYPE(self);
   if (segment->weakrefs) PyObject_ClearWeakRefs(self);
@@ -156,6 +160,7 @@ static void segment_dealloc(PyObject *self) {
 }
 
 static int segment_getbuffer(PyObject *self, Py_buffer *view, int flags) {
+  TAKE_TURN();
   SegmentObject *segment = (SegmentObject *)self;
   return PyBuffer_FillInfo(view, self, segment->start, segment->size, false, flags);
 }
@@ -173,5 +178,5 @@ int init_shared(PyObject *module) {
                                 {0}};
   static PyType_Spec spec = {"ndbridge._core._Segment", sizeof(SegmentObject), 0,
                              Py_TPFLAGS_DEFAULT, slots};
-  return add_type(module, &spec) ? add_functions(module, functions) : -1;
+  return add_type(module, &spec) ? PyModule_AddFunctions(module, functions) : -1;
 }

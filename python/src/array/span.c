@@ -22,6 +22,7 @@ static PyObject *part_of(ndb_array *whole, ndb_tensor tensor, int64_t offset, ui
 }
 
 static PyObject *split(PyObject *module, PyObject *args) {
+  TAKE_TURN();
   (void)module;
   PyObject *array;
   ndb_array *block = PyArg_ParseTuple(args, "O!", array_type, &array) ? hold_block(array) : NULL;
@@ -39,6 +40,7 @@ static PyObject *split(PyObject *module, PyObject *args) {
 }
 
 static PyObject *join(PyObject *module, PyObject *args) {
+  TAKE_TURN();
   (void)module;
   PyObject *array, *dtype, *shape_object, *strides_object;
   int64_t offset, shape[NDB_MAX_DIMS], strides[NDB_MAX_DIMS];

@@ -36,6 +36,7 @@ static int running; /* Atomic: threads inside invoke. */
 
 /* The collector runs this before it clears any callable in a cycle. */
 static void callbacks_finalize(PyObject *self) {
+  TAKE_TURN();
   CallbacksObject *callbacks = (CallbacksObject *)self;
   if (callbacks->number) KEEPING_EXCEPTION(PyDict_DelItem(live, callbacks->number));
   Py_CLEAR(callbacks->number);

@@ -156,6 +156,7 @@ static int read_instances(function *f, PyObject *path, PyObject *instances, PyOb
 }
 
 static PyObject *go_function(PyObject *core, PyObject *args) {
+  TAKE_TURN();
   (void)core;
   static PyModuleDef holder = {PyModuleDef_HEAD_INIT, .m_name = "ndbridge._function",
                                .m_size = sizeof(function), .m_free = free_function};

@@ -54,6 +54,7 @@ static void end_writes(ReferenceObject *reference) {
 
 /* Go may have returned one object twice, so this closes it only if it was the last. */
 static void reference_dealloc(PyObject *self) {
+  TAKE_TURN();
   ReferenceObject *reference = (ReferenceObject *)self;
   if (!reference->closed) release_handle(&reference->link, reference->handle);
   end_writes(reference);
@@ -62,11 +63,13 @@ static void reference_dealloc(PyObject *self) {
 }
 
 static PyObject *get_closed(PyObject *self, void *unused) {
+  TAKE_TURN();
   (void)unused;
   return PyBool_FromLong(((ReferenceObject *)self)->closed);
 }
 
 static PyObject *get_inherited(PyObject *self, void *unused) {
+  TAKE_TURN();
   (void)unused;
   return PyBool_FromLong(!is_linked(&((ReferenceObject *)self)->link));
 }
@@ -104,6 +107,7 @@ int handle_of(PyObject *object, uint64_t *handle, PyObject **written) {
 }
 
 static PyObject *closing_close(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
   (void)unused;
   PyObject *held = PyObject_GetAttr(self, names._handle);
   if (!held) return NULL;
@@ -120,16 +124,19 @@ static PyObject *closing_close(PyObject *self, PyObject *unused) {
 }
 
 static PyObject *closing_enter(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
   (void)unused;
   return Py_NewRef(self);
 }
 
 static PyObject *closing_exit(PyObject *self, PyObject *const *exception, Py_ssize_t count) {
+  TAKE_TURN();
   (void)exception, (void)count;
   return call_close(self) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *closing_del(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
   (void)self, (void)unused;
   Py_RETURN_NONE;
 }
@@ -145,6 +152,7 @@ static PyMethodDef closing_methods[] = {
 };
 
 static PyObject *absent_reference(PyObject *module, PyObject *unused) {
+  TAKE_TURN();
   (void)module, (void)unused;
   return new_reference(&(linkage){.library = stock_library}, 0); /* No load has the number 0. */
 }
@@ -154,7 +162,7 @@ int init_handles(PyObject *module) {
       {"_absent_reference", absent_reference, METH_NOARGS,
        "_absent_reference()\n--\n\nReturn one that counts as inherited, and so can be closed."},
       {0}};
-  if (add_functions(module, functions) < 0) return -1;
+  if (PyModule_AddFunctions(module, functions) < 0) return -1;
   static PyType_Slot reference_slots[] = {
       {Py_tp_dealloc, reference_dealloc}, {Py_tp_getset, reference_attributes}, {0}};
   static PyType_Spec reference = {"ndbridge._core._Reference", sizeof(ReferenceObject), 0,

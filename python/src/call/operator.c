@@ -289,6 +289,7 @@ static int read_results(operator_plan *op, PyObject *plans) {
 }
 
 static PyObject *go_operator(PyObject *core, PyObject *args) {
+  TAKE_TURN();
   (void)core;
   static PyModuleDef holder = {PyModuleDef_HEAD_INIT, .m_name = "ndbridge._operator",
                                .m_size = sizeof(operator_plan), .m_free = free_operator};

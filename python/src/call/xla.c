@@ -216,6 +216,7 @@ static target *target_for(const function *f, const instance *chosen) {
 }
 
 static PyObject *xla_attributes_of(PyObject *core, PyObject *args) {
+  TAKE_TURN();
   (void)core;
   PyObject *built_in, *values;
   int index;
@@ -238,6 +239,7 @@ static PyObject *xla_attributes_of(PyObject *core, PyObject *args) {
 }
 
 static PyObject *xla_handler(PyObject *core, PyObject *unused) {
+  TAKE_TURN();
   (void)core, (void)unused;
   return PyCapsule_New((void *)handle, NULL, NULL);
 }

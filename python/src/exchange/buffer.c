@@ -135,6 +135,7 @@ static view_state *new_view_state(ndb_array *block, int flags) {
 }
 
 int array_getbuffer(PyObject *self, Py_buffer *view, int flags) {
+  TAKE_TURN();
   static char nothing; /* The data of an empty array may be NULL; a buffer's may not. */
   view->obj = NULL;
   ndb_array *block = hold_block(self);
@@ -165,6 +166,7 @@ int array_getbuffer(PyObject *self, Py_buffer *view, int flags) {
 }
 
 void array_releasebuffer(PyObject *self, Py_buffer *view) {
+  TAKE_TURN();
   (void)self;
   view_state *state = view->internal;
   release_block(state->block);

@@ -4,6 +4,7 @@
 /* ---- __cuda_array_interface__ ---- */
 
 static PyObject *lend(PyObject *module, PyObject *array) {
+  TAKE_TURN();
   (void)module;
   if (Py_TYPE(array) != array_type) return raise_wrong_type("want an ndbridge.Array", array);
   ndb_array *block = peek_block(array);
@@ -62,6 +63,7 @@ static int describe(adopted *a, PyObject *address, PyObject *dtype, PyObject *sh
 }
 
 static PyObject *adopt(PyObject *module, PyObject *args) {
+  TAKE_TURN();
   (void)module;
   PyObject *owner, *address, *dtype, *shape, *strides;
   int read_only;
@@ -88,6 +90,7 @@ static PyObject *adopt(PyObject *module, PyObject *args) {
 /* ---- Another name for the device ---- */
 
 static PyObject *relabel(PyObject *module, PyObject *args) {
+  TAKE_TURN();
   (void)module;
   PyObject *array;
   ndb_device device;

@@ -24,6 +24,7 @@ typedef struct bound {
 } bound;
 
 static void bound_dealloc(PyObject *self) {
+  TAKE_TURN();
   PyObject *array = ((bound *)self)->array;
   PyObject_Free(self);
   Py_DECREF(bound_type);
@@ -32,12 +33,14 @@ static void bound_dealloc(PyObject *self) {
 
 /* As __wrapped__, this also gives inspect the signature. */
 static PyObject *bind_ordinary(PyObject *self, void *unused) {
+  TAKE_TURN();
   (void)unused;
   descrgetfunc get = (descrgetfunc)PyType_GetSlot(Py_TYPE(ordinary_method), Py_tp_descr_get);
   return get(ordinary_method, ((bound *)self)->array, (PyObject *)array_type);
 }
 
 static PyObject *bound_call(PyObject *self, PyObject *args, PyObject *keywords) {
+  TAKE_TURN();
   Py_ssize_t position = 0;
   PyObject *keyword, *value;
   if (Py_SIZE(args) == 0 && keywords && PyDict_Size(keywords) == 1 &&
@@ -55,6 +58,7 @@ typedef struct descriptor {
 } descriptor;
 
 static PyObject *descriptor_get(PyObject *self, PyObject *array, PyObject *type) {
+  TAKE_TURN();
   (void)self, (void)type;
   if (!array || Py_TYPE(array) != array_type) return Py_NewRef(ordinary_method);
   bound *method = PyObject_Malloc(sizeof *method);
@@ -75,6 +79,7 @@ static PyObject *descriptor_vectorcall(PyObject *self, PyObject *const *args, si
 }
 
 static PyObject *descriptor_call(PyObject *self, PyObject *args, PyObject *keywords) {
+  TAKE_TURN();
   (void)self;
   return PyObject_Call(ordinary_method, args, keywords);
 }
@@ -109,8 +114,8 @@ PyObject *quick_dlpack_method(PyObject *ordinary) {
                                         SEALED | Py_TPFLAGS_METHOD_DESCRIPTOR | HAVE_VECTORCALL,
                                         descriptor_slots};
   ordinary_method = Py_NewRef(ordinary);
-  if (!(bound_type = make_type(&bound_spec))) return NULL;
-  PyTypeObject *type = make_type(&descriptor_spec);
+  if (!(bound_type = (PyTypeObject *)PyType_FromSpec(&bound_spec))) return NULL;
+  PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(&descriptor_spec);
   descriptor *method = type ? PyObject_New(descriptor, type) : NULL;
   Py_XDECREF((PyObject *)type);
   if (!method) return NULL;

@@ -149,6 +149,7 @@ static void remember_call(PyObject *const *args, PyObject *kwnames, const export
 }
 
 PyObject *array_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+  TAKE_TURN();
   enum { STREAM, MAX_VERSION, DL_DEVICE, COPY };
   static const signature signature = {
       "__dlpack__", 0, 0, 4, {&names.stream, &names.max_version, &names.dl_device, &names.copy}};
@@ -176,6 +177,7 @@ PyObject *array_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t nargs, 
 
 PyObject *array_to_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                           PyObject *kwnames) {
+  TAKE_TURN();
   static const signature signature = {"to_dlpack", 0, 1, 1, {&names.versioned}};
   PyObject *value = NULL;
   choice versioned;
@@ -186,6 +188,7 @@ PyObject *array_to_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t narg
 }
 
 PyObject *array_dlpack_device(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
   (void)unused;
   static PyObject *cpu;
   ndb_array *block = peek_block(self);

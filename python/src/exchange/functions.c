@@ -3,6 +3,7 @@
 
 static PyObject *from_dlpack(PyObject *module, PyObject *const *args, Py_ssize_t nargs,
                              PyObject *kwnames) {
+  TAKE_TURN();
   (void)module;
   enum { OBJECT, DEVICE, COPY, WRITABLE };
   static const signature signature = {
@@ -21,6 +22,7 @@ static PyObject *from_dlpack(PyObject *module, PyObject *const *args, Py_ssize_t
 }
 
 static PyObject *asarray(PyObject *module, PyObject *object) {
+  TAKE_TURN();
   (void)module;
   if (Py_TYPE(object) == array_type) return peek_block(object) ? Py_NewRef(object) : NULL;
   return wrap_block(import_object(object, &(import_request){.any_protocol = true}));
@@ -28,6 +30,7 @@ static PyObject *asarray(PyObject *module, PyObject *object) {
 
 static PyObject *copy(PyObject *module, PyObject *const *args, Py_ssize_t nargs,
                       PyObject *kwnames) {
+  TAKE_TURN();
   (void)module;
   static const signature signature = {"copy", 2, 2, 2, {&names.dst, &names.src}};
   PyObject *values[2] = {0};
@@ -44,6 +47,7 @@ static PyObject *copy(PyObject *module, PyObject *const *args, Py_ssize_t nargs,
 }
 
 static PyObject *note_written(PyObject *module, PyObject *objects) {
+  TAKE_TURN();
   (void)module;
   for (Py_ssize_t i = 0; i < Py_SIZE(objects); i++)
     if (note_write(PyTuple_GetItem(objects, i)) < 0) return NULL;
@@ -51,6 +55,7 @@ static PyObject *note_written(PyObject *module, PyObject *objects) {
 }
 
 static PyObject *retype(PyObject *module, PyObject *args) {
+  TAKE_TURN();
   (void)module;
   PyObject *array, *name;
   ndb_dtype dtype = {0};

@@ -295,6 +295,7 @@ static PyObject *block_to_torch(ndb_array *block) {
 }
 
 PyObject *array_torch(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
   (void)unused;
   ndb_array *block = hold_block(self);
   PyObject *tensor = block ? block_to_torch(block) : NULL;

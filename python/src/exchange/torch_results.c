@@ -29,6 +29,7 @@ static struct {
 } torch;
 
 PyObject *prepare_torch_results(PyObject *module, PyObject *keys) {
+  TAKE_TURN();
   (void)module;
   torch.key_count = (int)Py_MIN(PyTuple_Size(keys), MAX_KEYS);
   for (int i = 0; i < torch.key_count; i++) torch.keys[i] = PyLong_AsLong(PyTuple_GetItem(keys, i));

@@ -138,6 +138,7 @@ void forward_logs_of(library *lib) {
 }
 
 static PyObject *forward_logs(PyObject *module, PyObject *args) {
+  TAKE_TURN();
   (void)module;
   PyObject *function;
   int on, level;
@@ -158,6 +159,7 @@ static PyObject *forward_logs(PyObject *module, PyObject *args) {
 }
 
 static PyObject *finish_logs(PyObject *module, PyObject *unused) {
+  TAKE_TURN();
   (void)module, (void)unused;
   PyThreadState *state = PyEval_SaveThread();
   pthread_mutex_lock(&queue.lock);

@@ -66,6 +66,7 @@ int start_profile_of(library *lib) {
 
 /* SIGPROF stays ignored, since a thread keeps its timer until it next enters Go. */
 static PyObject *stop_profile(PyObject *module, PyObject *owner) {
+  TAKE_TURN();
   (void)module;
   if (owner != folder) Py_RETURN_NONE;
   signal(SIGPROF, SIG_IGN);
@@ -78,6 +79,7 @@ static PyObject *stop_profile(PyObject *module, PyObject *owner) {
 }
 
 static PyObject *start_profile(PyObject *module, PyObject *path) {
+  TAKE_TURN();
   (void)module;
   if (!PyBytes_AsString(path) || library_ready(stock_library) < 0) return NULL;
   struct sigaction now;

@@ -198,6 +198,7 @@ static void wait_for_none(const int *threads, int most_ms) {
 
 /* After this, no foreign thread touches the interpreter, and what they queue may leak. */
 static PyObject *at_exit(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
   (void)self, (void)unused;
   exit_thread = pthread_self();
   __atomic_store_n(&exiting, true, __ATOMIC_SEQ_CST);

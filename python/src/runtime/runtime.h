@@ -138,9 +138,6 @@ int find_python_function(PyObject **function, const char *module, const char *na
 
 /* ---- objects.c ---- */
 
-/* Types and the module's functions are made only by these, so that they take turns. */
-int add_functions(PyObject *module, PyMethodDef *);
-PyTypeObject *make_type(PyType_Spec *);
 /* Makes a type, which lasts for good, and adds it to the module. */
 PyTypeObject *add_type(PyObject *module, PyType_Spec *);
 /* Calls object.close(), which a subclass may have overridden. */

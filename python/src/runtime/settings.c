@@ -78,6 +78,7 @@ static PyObject *change(settings *s, settings wanted, applier apply) {
 }
 
 static PyObject *set_allocator(PyObject *module, PyObject *args) {
+  TAKE_TURN();
   (void)module;
   PyObject *device;
   int kind;
@@ -90,6 +91,7 @@ static PyObject *set_allocator(PyObject *module, PyObject *args) {
 }
 
 static PyObject *set_limit(PyObject *module, PyObject *args) {
+  TAKE_TURN();
   (void)module;
   PyObject *device;
   int64_t bytes;
@@ -101,6 +103,7 @@ static PyObject *set_limit(PyObject *module, PyObject *args) {
 }
 
 static PyObject *clear_pool(PyObject *module, PyObject *name) {
+  TAKE_TURN();
   (void)module;
   ndb_device device = {NDB_CPU, 0};
   if (parse_device(name, &device) < 0) return NULL;
@@ -122,6 +125,7 @@ static int trim_library(library *lib) {
 }
 
 static PyObject *trim(PyObject *module, PyObject *unused) {
+  TAKE_TURN();
   (void)module, (void)unused;
   /* What a library lets go of may hold memory of one that has had its turn, or its own. */
   enum { MAX_NESTING = 4 };
@@ -132,6 +136,7 @@ static PyObject *trim(PyObject *module, PyObject *unused) {
 }
 
 static PyObject *set_num_threads(PyObject *module, PyObject *argument) {
+  TAKE_TURN();
   (void)module;
   Py_ssize_t count = PyNumber_AsSsize_t(argument, NULL);
   if (count == -1 && PyErr_Occurred()) return NULL;
@@ -144,6 +149,7 @@ static PyObject *set_num_threads(PyObject *module, PyObject *argument) {
 }
 
 static PyObject *track_leaks(PyObject *module, PyObject *on) {
+  TAKE_TURN();
   (void)module;
   tracking = on == Py_True ? CHOICE_YES : CHOICE_NO;
   FOR_RUNNING(lib) {

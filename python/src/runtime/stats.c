@@ -2,6 +2,7 @@
 #include "runtime/runtime.h"
 
 static PyObject *stats(PyObject *module, PyObject *unused) {
+  TAKE_TURN();
   (void)module, (void)unused;
   begin_go();
   end_go(); /* Queued imports are as good as gone. */
@@ -20,6 +21,7 @@ static PyObject *stats(PyObject *module, PyObject *unused) {
 }
 
 static PyObject *pool_stats(PyObject *module, PyObject *name) {
+  TAKE_TURN();
   (void)module;
   ndb_device device = {NDB_CPU, 0};
   if (parse_device(name, &device) < 0) return NULL;
@@ -34,6 +36,7 @@ static PyObject *pool_stats(PyObject *module, PyObject *name) {
 }
 
 static PyObject *leak_report(PyObject *module, PyObject *unused) {
+  TAKE_TURN();
   (void)module, (void)unused;
   PyObject *all = PyBytes_FromString("");
   FOR_RUNNING(lib) {

@@ -17,11 +17,6 @@
 
 void init_turns(void);
 
-/* These change a static table so that each function in it takes a turn. The exceptions are
- * tp_traverse, and tp_dealloc in a type that the collector tracks, which must first untrack. */
-int gate_functions(PyMethodDef *);
-int gate_type(PyType_Spec *);
-
 typedef struct turn {
   PyCriticalSection section;
   bool is_taken;
@@ -30,8 +25,9 @@ typedef struct turn {
 void begin_turn(turn *);
 void end_turn(turn *);
 
-/* For any other way into the extension: takes a turn until the enclosing block ends. The thread
- * must be attached for all that time. */
+/* Begins every way into the extension, and takes a turn until the enclosing block ends. The thread
+ * must be attached for all that time. tp_traverse needs none, and the tp_dealloc of a type that
+ * the collector tracks must first untrack. */
 #define TAKE_TURN()                              \
   __attribute__((cleanup(end_turn))) turn turn_; \
   begin_turn(&turn_)
@@ -67,8 +63,6 @@ static inline PyObject *dict_value(PyObject *dict, PyObject *key) {
 #else
 
 #define init_turns() ((void)0)
-#define gate_functions(functions) 0
-#define gate_type(spec) 0
 #define TAKE_TURN() ((void)0)
 #define OUTSIDE_TURN(call) (call)
 #define revive(object) (Py_NewRef(object) != NULL)
