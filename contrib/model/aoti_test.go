@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ndbridge/ndbridge/contrib/internal/testutil"
 	"github.com/ndbridge/ndbridge/contrib/model"
 	"github.com/ndbridge/ndbridge/contrib/model/aoti"
 	"github.com/ndbridge/ndbridge/dlpack"
@@ -62,7 +61,7 @@ func TestAOTIRunsAStatefulModelInTurn(t *testing.T) {
 	for range 4 {
 		group.Go(func() {
 			for range 2000 {
-				assert.NoError(t, testutil.Must(m.Run(t.Context(), inputs)).Close())
+				assert.NoError(t, must(m.Run(t.Context(), inputs)).Close())
 			}
 		})
 	}
@@ -74,17 +73,17 @@ func TestAOTIRunsAStatefulModelInTurn(t *testing.T) {
 
 // edited returns a copy of common.pt2 with one file changed, or left out if edit returns nil.
 func edited(t *testing.T, suffix string, edit func([]byte) []byte) string {
-	reader := testutil.Must(zip.OpenReader(modelFile("common.pt2")))
+	reader := must(zip.OpenReader(modelFile("common.pt2")))
 	defer reader.Close()
 	var result bytes.Buffer
 	writer := zip.NewWriter(&result)
 	for _, file := range reader.File {
-		data := testutil.Must(io.ReadAll(testutil.Must(file.Open())))
+		data := must(io.ReadAll(must(file.Open())))
 		if strings.HasSuffix(file.Name, suffix) {
 			data = edit(data)
 		}
 		if data != nil {
-			testutil.Must(testutil.Must(writer.CreateHeader(&zip.FileHeader{Name: file.Name})).Write(data))
+			must(must(writer.CreateHeader(&zip.FileHeader{Name: file.Name})).Write(data))
 		}
 	}
 	require.NoError(t, writer.Close())
@@ -102,7 +101,7 @@ func replacing(pattern, text string) func([]byte) []byte {
 }
 
 func TestAOTIRefusals(t *testing.T) {
-	whole := testutil.Must(os.ReadFile(modelFile("common.pt2")))
+	whole := must(os.ReadFile(modelFile("common.pt2")))
 	flipped := bytes.Clone(whole)
 	flipped[len(flipped)/2]++
 	drop := func([]byte) []byte { return nil }
@@ -130,7 +129,7 @@ func TestAOTIRefusals(t *testing.T) {
 		require.Nil(t, m)
 		require.ErrorContains(t, err, c[1])
 	}
-	require.ErrorIs(t, testutil.Err(aoti.Open(modelFile("proxied.pt2"))), errors.ErrUnsupported)
-	require.NoError(t, testutil.Must(aoti.Open(good)).Close())
-	require.Empty(t, testutil.Must(os.ReadDir(scratch)))
+	require.ErrorIs(t, errorOf(aoti.Open(modelFile("proxied.pt2"))), errors.ErrUnsupported)
+	require.NoError(t, must(aoti.Open(good)).Close())
+	require.Empty(t, must(os.ReadDir(scratch)))
 }

@@ -10,17 +10,17 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ndbridge/ndbridge/contrib/internal/testutil"
 	"github.com/ndbridge/ndbridge/contrib/model"
 	"github.com/ndbridge/ndbridge/contrib/model/python"
 	"github.com/ndbridge/ndbridge/ndarray"
 	"github.com/ndbridge/ndbridge/ndarray/ndtest"
 )
 
-var root = testutil.Must(filepath.Abs("../.."))
+var root = must(filepath.Abs("../.."))
 
 func TestMain(m *testing.M) {
 	// The engines find their libraries through the python3 on the PATH.
@@ -32,7 +32,7 @@ var modelsFolder = sync.OnceValue(func() string {
 	folder := filepath.Join(root, "build/models")
 	scripts, _ := filepath.Glob("testdata/*.py")
 	for _, script := range scripts {
-		testutil.Must(os.Stat(script)) // So that Go's test cache sees a change.
+		must(os.Stat(script)) // So that Go's test cache sees a change.
 	}
 	if output, err := exec.Command("python3", "testdata/make_models.py", folder).CombinedOutput(); err != nil {
 		log.Fatalf("make the models: %v\n%s", err, output)
@@ -114,9 +114,9 @@ func scalar[T ndarray.Element](f fixture, value T) *ndarray.Array {
 
 // values returns a copy of the elements, converted to T.
 func values[T ndarray.Element](a *ndarray.Array) []T {
-	converted := testutil.Must(a.AsType(ndarray.DTypeOf[T]()))
+	converted := must(a.AsType(ndarray.DTypeOf[T]()))
 	defer converted.Close()
-	return append([]T{}, testutil.Must(ndarray.Data[T](converted))...)
+	return append([]T{}, must(ndarray.Data[T](converted))...)
 }
 
 func described(specs []model.Spec) (texts []string) {
@@ -132,3 +132,14 @@ func inNewProcess(t *testing.T, env ...string) *exec.Cmd {
 	cmd.Env = append(os.Environ(), env...)
 	return cmd
 }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func address(a *ndarray.Array) unsafe.Pointer { return must(a.Tensor()).Data }

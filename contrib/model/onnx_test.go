@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 	ort "github.com/yalue/onnxruntime_go"
 
-	"github.com/ndbridge/ndbridge/contrib/internal/testutil"
 	"github.com/ndbridge/ndbridge/contrib/model"
 	"github.com/ndbridge/ndbridge/contrib/model/aoti"
 	"github.com/ndbridge/ndbridge/contrib/model/onnx"
@@ -30,7 +29,7 @@ func TestONNXCorners(t *testing.T) {
 
 	x := f.counting(0, 2, 2)
 	outputs := f.run(m, model.Tensors{"x": x})
-	require.NotEqual(t, testutil.Address(x), testutil.Address(outputs["x"]))
+	require.NotEqual(t, address(x), address(outputs["x"]))
 	require.Equal(t, []float32{0, 1, 2, 3}, values[float32](outputs["x"]))
 	require.Equal(t, []float32{0.5, 1.5, 2.5, 3.5}, values[float32](outputs["half"]))
 	require.Equal(t, []int64{0, 1, 1, 1, 0, 1}, values[int64](outputs["where"]))
@@ -58,10 +57,10 @@ func TestONNXRefusals(t *testing.T) {
 	require.ErrorIs(t, err, ndarray.ErrDType)
 	require.ErrorContains(t, err, `"words"`)
 
-	whole, cut := testutil.Must(os.ReadFile(modelFile("common.onnx"))), filepath.Join(t.TempDir(), "cut.onnx")
+	whole, cut := must(os.ReadFile(modelFile("common.onnx"))), filepath.Join(t.TempDir(), "cut.onnx")
 	for _, size := range []int{0, len(whole) / 2} {
 		require.NoError(t, os.WriteFile(cut, whole[:size], 0o600))
-		require.ErrorContains(t, testutil.Err(onnx.Open(cut)), cut)
+		require.ErrorContains(t, errorOf(onnx.Open(cut)), cut)
 	}
 
 	refusal := errors.New("refused")
@@ -78,16 +77,16 @@ func TestLibrariesWithoutPython(t *testing.T) {
 	}
 	t.Setenv("PATH", "")
 	f, onnxFile, aotiFile := newFixture(t), filepath.Join(folder, "common.onnx"), filepath.Join(folder, "common.pt2")
-	require.ErrorContains(t, testutil.Err(onnx.Open(onnxFile)), "pip install onnxruntime")
-	require.ErrorContains(t, testutil.Err(aoti.Open(aotiFile)), "pip install torch")
-	require.ErrorContains(t, testutil.Err(python.Start(t.Context(), "a:b")), "install Python")
-	require.ErrorIs(t, testutil.Err(onnx.Open(onnxFile, onnx.WithLibrary("missing.so"))), fs.ErrNotExist)
-	require.ErrorContains(t, testutil.Err(onnx.Open(onnxFile, onnx.WithLibrary(onnxFile))), "want ONNX Runtime")
+	require.ErrorContains(t, errorOf(onnx.Open(onnxFile)), "pip install onnxruntime")
+	require.ErrorContains(t, errorOf(aoti.Open(aotiFile)), "pip install torch")
+	require.ErrorContains(t, errorOf(python.Start(t.Context(), "a:b")), "install Python")
+	require.ErrorIs(t, errorOf(onnx.Open(onnxFile, onnx.WithLibrary("missing.so"))), fs.ErrNotExist)
+	require.ErrorContains(t, errorOf(onnx.Open(onnxFile, onnx.WithLibrary(onnxFile))), "want ONNX Runtime")
 
-	packages := testutil.Must(filepath.Glob(filepath.Join(root, ".venv/lib/*/site-packages")))[0]
+	packages := must(filepath.Glob(filepath.Join(root, ".venv/lib/*/site-packages")))[0]
 	t.Setenv("NDBRIDGE_LIBTORCH", filepath.Join(packages, "torch/lib/libtorch.so"))
 	inputs := f.batch(2, 1)
 	assertRight(t, inputs, f.run(f.opened(aoti.Open(aotiFile)), inputs))
 	assertRight(t, inputs, f.run(f.opened(onnx.Open(onnxFile, onnx.WithLibrary(filepath.Join(packages, "onnxruntime")))), inputs))
-	require.ErrorContains(t, testutil.Err(aoti.Open(aotiFile, aoti.WithLibrary(aotiFile))), "this process has loaded")
+	require.ErrorContains(t, errorOf(aoti.Open(aotiFile, aoti.WithLibrary(aotiFile))), "this process has loaded")
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ndbridge/ndbridge/contrib/internal/testutil"
 	"github.com/ndbridge/ndbridge/contrib/model"
 	"github.com/ndbridge/ndbridge/contrib/model/python"
 	"github.com/ndbridge/ndbridge/dlpack"
@@ -57,8 +56,8 @@ func (f fixture) awaitEnd(ids []int64) {
 func (f fixture) hang(ctx context.Context, m model.Model) <-chan error {
 	marker, result := filepath.Join(f.TempDir(), "hanging"), make(chan error, 1)
 	inputs := f.action("hang", marker)
-	go func() { result <- testutil.Err(m.Run(ctx, inputs)) }()
-	f.eventually(func() bool { return testutil.Err(os.Stat(marker)) == nil })
+	go func() { result <- errorOf(m.Run(ctx, inputs)) }()
+	f.eventually(func() bool { return errorOf(os.Stat(marker)) == nil })
 	return result
 }
 
@@ -94,7 +93,7 @@ func TestWorkerIsReplaced(t *testing.T) {
 			result := f.hang(ctx, m)
 			queued, stop := context.WithTimeout(t.Context(), time.Millisecond)
 			defer stop()
-			require.ErrorIs(t, testutil.Err(m.Run(queued, f.action())), context.DeadlineExceeded)
+			require.ErrorIs(t, errorOf(m.Run(queued, f.action())), context.DeadlineExceeded)
 			cancel()
 			require.ErrorIs(t, <-result, context.Canceled)
 		},
@@ -132,7 +131,7 @@ func TestWorkersRunInParallel(t *testing.T) {
 
 func TestCloseEndsAHungWorkerAndLeavesNothing(t *testing.T) {
 	f := newFixture(t)
-	descriptors := func() int { return len(testutil.Must(os.ReadDir("/proc/self/fd"))) }
+	descriptors := func() int { return len(must(os.ReadDir("/proc/self/fd"))) }
 	require.NoError(t, f.start("act").Close()) // Go opens a few for good.
 	before := descriptors()
 	m := f.start("act")
@@ -154,9 +153,9 @@ func TestNoWorkerOutlivesItsParent(t *testing.T) {
 		t.Fatal(<-result)
 	}
 	parent, ids := inNewProcess(t, "BE_THE_PARENT=1", "TMPDIR="+t.TempDir()), make([]int64, 2)
-	output := bufio.NewReader(testutil.Must(parent.StdoutPipe()))
+	output := bufio.NewReader(must(parent.StdoutPipe()))
 	require.NoError(t, parent.Start())
-	testutil.Must(fmt.Fscan(output, &ids[0], &ids[1]))
+	must(fmt.Fscan(output, &ids[0], &ids[1]))
 	require.NoError(t, parent.Process.Kill())
 	require.Error(t, parent.Wait())
 	f.awaitEnd(ids)
@@ -175,14 +174,14 @@ func TestStartRefusals(t *testing.T) {
 		assert.Nil(t, m)
 		assert.ErrorContains(t, err, wanted)
 	}
-	assert.ErrorContains(t, testutil.Err(startFunction(t.Context(), "act", python.WithWorkers(0))), "at least 1 worker")
-	assert.ErrorContains(t, testutil.Err(startFunction(t.Context(), "act", python.WithInterpreter("false"))), "exit status 1")
+	assert.ErrorContains(t, errorOf(startFunction(t.Context(), "act", python.WithWorkers(0))), "at least 1 worker")
+	assert.ErrorContains(t, errorOf(startFunction(t.Context(), "act", python.WithInterpreter("false"))), "exit status 1")
 
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "slow.py"), []byte("import time; time.sleep(600)"), 0o600))
 	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
-	assert.ErrorIs(t, testutil.Err(python.Start(ctx, "slow:f", python.WithDir(dir))), context.DeadlineExceeded)
+	assert.ErrorIs(t, errorOf(python.Start(ctx, "slow:f", python.WithDir(dir))), context.DeadlineExceeded)
 }
 
 func TestEveryDTypeAndSizeComesBack(t *testing.T) {
@@ -204,7 +203,7 @@ func TestEveryDTypeAndSizeComesBack(t *testing.T) {
 		outputs := f.run(m, inputs)
 		require.Len(t, outputs, len(inputs))
 		for name, a := range inputs {
-			require.True(t, testutil.Must(ndarray.Equal(a, outputs[name])), name)
+			require.True(t, must(ndarray.Equal(a, outputs[name])), name)
 		}
 		require.NoError(t, outputs.Close())
 	}
@@ -240,7 +239,7 @@ func TestSharedMemoryIsPooledOrPassedAsItIs(t *testing.T) {
 	shared := f.own(f.own(memory.EmptyShared([]int64{100_001}, dlpack.Float32)).Slice(0, 1, 100_001, 1))
 	require.NoError(t, ndarray.Copy(shared, plain))
 	segments := func() int {
-		return strings.Count(string(testutil.Must(os.ReadFile("/proc/self/maps"))), "memfd:ndbridge")
+		return strings.Count(string(must(os.ReadFile("/proc/self/maps"))), "memfd:ndbridge")
 	}
 	before := segments()
 	for made, x := range []*ndarray.Array{shared, plain} {
@@ -261,9 +260,9 @@ func TestTorchAndJAX(t *testing.T) {
 		brain := f.own(ndarray.Empty([]int64{n}, dlpack.BFloat16, dlpack.CPU()))
 		require.NoError(t, brain.Fill(3))
 		outputs := f.run(m, model.Tensors{"plain": x, "brain": brain, "other": x})
-		require.True(t, testutil.Must(ndarray.Equal(f.own(x.Transpose()), outputs["output0"])))
+		require.True(t, must(ndarray.Equal(f.own(x.Transpose()), outputs["output0"])))
 		require.NoError(t, brain.Fill(6))
-		require.True(t, testutil.Must(ndarray.Equal(brain, outputs["output1"])))
+		require.True(t, must(ndarray.Equal(brain, outputs["output1"])))
 		require.Equal(t, values[float32](f.counting(1, n, 2)), values[float32](outputs["output2"]))
 		require.Equal(t, []complex64{1 - 2i}, values[complex64](outputs["output3"]))
 	}

@@ -3,15 +3,15 @@ module github.com/ndbridge/ndbridge/examples/embed
 go 1.26.0
 
 require (
-	github.com/ndbridge/ndbridge v0.0.0
-	github.com/ndbridge/ndbridge/contrib v0.0.0
+	github.com/ndbridge/ndbridge v0.0.0-20270101081622-87967cef3691
 	github.com/ndbridge/ndbridge/examples/text v0.0.0
 	github.com/stretchr/testify v1.12.1
 )
 
 require (
+	github.com/ndbridge/ndbridge/contrib/model v0.0.0
 	github.com/x448/float16 v0.8.4 // indirect
-	github.com/yalue/onnxruntime_go v1.38.0 // indirect
+	github.com/yalue/onnxruntime_go v1.27.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
 	golang.org/x/sys v0.51.0 // indirect
 	golang.org/x/text v0.43.0 // indirect
@@ -19,6 +19,7 @@ require (
 
 replace (
 	github.com/ndbridge/ndbridge => ../..
-	github.com/ndbridge/ndbridge/contrib => ../../contrib
 	github.com/ndbridge/ndbridge/examples/text => ../text
 )
+
+replace github.com/ndbridge/ndbridge/contrib/model => ../../contrib/model

@@ -19,11 +19,17 @@ BUILD = ROOT / "build/bench-models"
 THREADS = int(os.environ.get("OMP_NUM_THREADS", len(os.sched_getaffinity(0))))
 
 
-@contextlib.contextmanager
 def in_go(engine, target, inputs):
-    """Yield a function that times some calls in a Go process."""
     np.savez(path := BUILD / f"{engine}.npz", **inputs)
-    command = [BUILD / "timer", engine, target, path, str(THREADS)]
+    return timed_by("model", engine, target, path, str(THREADS))
+
+
+@contextlib.contextmanager
+def timed_by(package, *arguments):
+    """Yield a function that times some calls in the Go timer of a package of contrib."""
+    build = ["go", "build", "-o", BUILD / package, "./testdata/timer"]
+    subprocess.run(build, cwd=ROOT / "contrib" / package, check=True)
+    command = [BUILD / package, *arguments]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, cwd=HERE, text=True, **pipes) as timer:
 
@@ -120,7 +126,7 @@ def workers():
     with (
         server(_echo.serve_grpc) as pipe,
         in_go("python", "_echo:echo", large) as ours,
-        in_go("grpc", f"127.0.0.1:{pipe.recv()}", large) as peer,
+        timed_by("remote", f"127.0.0.1:{pipe.recv()}", str(large["x"].size)) as peer,
     ):
         yield row("Worker round trip, 16 MB", "gRPC on loopback", ours, peer, 4, 0.15)
 
@@ -128,8 +134,7 @@ def workers():
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = str(THREADS)
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    build = ["go", "build", "-o", BUILD / "timer", "./model/testdata/timer"]
-    subprocess.run(build, cwd=ROOT / "contrib", check=True)
+    BUILD.mkdir(parents=True, exist_ok=True)
     groups = [g for g in (one_node, minilm, workers) if g.__name__ in sys.argv or not sys.argv[1:]]
     columns = ["Operation", "ndbridge", "Peer", "Peer's time", "Share", "Target"]
     rows = (cells for group in groups for cells in group())

@@ -1,4 +1,4 @@
-// Package onnx runs ONNX models in this process, with ONNX Runtime 1.31 or later.
+// Package onnx runs ONNX models in this process, with ONNX Runtime 1.24 or later.
 //
 // The library is found at run time: from [WithLibrary], from NDBRIDGE_ONNXRUNTIME in
 // the environment, or in the onnxruntime package of the python3 on the PATH.

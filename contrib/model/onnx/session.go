@@ -42,7 +42,7 @@ func loadLibrary(path string) error {
 	if !ort.IsInitialized() {
 		ort.SetSharedLibraryPath(path)
 		if err := ort.InitializeEnvironment(); err != nil {
-			return fmt.Errorf("want ONNX Runtime 1.31 or later: %w", err)
+			return fmt.Errorf("want ONNX Runtime 1.24 or later: %w", err)
 		}
 	}
 	loaded, err := dl.Open(path, dl.IfLoaded)
@@ -65,7 +65,7 @@ var dtypes = []dlpack.DType{
 	1: dlpack.Float32, dlpack.Uint8, dlpack.Int8, dlpack.Uint16, dlpack.Int16, dlpack.Int32, dlpack.Int64,
 	9: dlpack.Bool, dlpack.Float16, dlpack.Float64, dlpack.Uint32, dlpack.Uint64, dlpack.Complex64, dlpack.Complex128,
 	16: dlpack.BFloat16, dlpack.Float8E4M3FN, dlpack.Float8E4M3FNUZ, dlpack.Float8E5M2, dlpack.Float8E5M2FNUZ,
-	24: dlpack.Float8E8M0FNU,
+	26: dlpack.Float8E8M0FNU,
 }
 
 // session is a loaded model.
