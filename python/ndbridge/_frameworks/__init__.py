@@ -10,7 +10,7 @@ import sys
 from typing import Any, Protocol
 
 from .._core import Array
-from . import _cuda, cupy, jax, numpy, torch
+from . import _cuda, cupy, jax, numpy, torch, torch_private  # noqa: F401
 
 
 class Framework(Protocol):

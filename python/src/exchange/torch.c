@@ -7,22 +7,10 @@
  * is missing, no tensor is called plain. */
 #include "exchange/exchange.h"
 
-/* Python.h comes first. */
-#include <dlfcn.h>
-
-/* An at::Tensor, which is one pointer to a c10::TensorImpl. */
-typedef void *const *torch_tensor;
+#include "exchange/torch_private.h"
 
 // clang-format off
 #define TORCH_FUNCTIONS(X) \
-  X(bool, is_neg, (torch_tensor), "_ZN2at6native6is_negERKNS_6TensorE") \
-  X(bool, is_conj, (torch_tensor), "_ZN2at6native7is_conjERKNS_6TensorE") \
-  X(void *, autograd_meta, (const void *), "_ZNK3c1010TensorImpl13autograd_metaEv") \
-  X(bool, requires_grad, (const void *), "_ZNK3c1010TensorImpl13requires_gradEv") \
-  X(bool, is_grad_enabled, (void), "_ZN3c108GradMode10is_enabledEv") \
-  X(void *const *, version_counter, (torch_tensor), \
-    "_ZN5torch8autograd4impl15version_counterERKN2at6TensorE") \
-  X(void, bump_version, (torch_tensor), "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE") \
   X(int32_t, storage_offset, (torch_tensor, int64_t *), "aoti_torch_get_storage_offset") \
   X(int32_t, device_type, (torch_tensor, int32_t *), "aoti_torch_get_device_type") \
   X(int32_t, layout, (torch_tensor, int32_t *), "aoti_torch_get_layout") \
@@ -39,26 +27,18 @@ static struct {
   int attempts; /* To find the rest. One may fail merely for lack of memory. */
   PyTypeObject *tensor_type, *parameter_type; /* Set once all the rest is. */
   const exchange_table *table;
-  size_t offset;                      /* Of the at::Tensor in its Python object. */
   void (*deleter)(ndb_versioned *);   /* Of the exports whose context starts with an at::Tensor. */
-  PyObject *forward_ad;               /* The globals of torch.autograd.forward_ad. */
   ndb_dtype dtypes[MAX_SCALAR_TYPES]; /* By torch's number. Those not met yet have no lanes. */
 #define X(result, name, parameters, symbol) result(*name) parameters;
   TORCH_FUNCTIONS(X)
 #undef X
 } torch;
 
-static inline torch_tensor unwrap(PyObject *object) {
-  return (torch_tensor)((char *)object + torch.offset);
-}
-
 /* ---- Finding all that ---- */
 
 static bool find_functions(void) {
-  void *library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-  if (!library) return false;
 #define X(result, name, parameters, symbol) \
-  if (!(*(void **)&torch.name = dlsym(library, symbol))) return false;
+  if (!(*(void **)&torch.name = torch_symbol(symbol))) return false;
   TORCH_FUNCTIONS(X)
 #undef X
   return true;
@@ -79,22 +59,10 @@ static PyObject *new_sample(PyObject *module) {
   return sample;
 }
 
-static bool find_offset(PyObject *sample) {
-  PyObject *address = PyObject_GetAttrString(sample, "_cdata");
-  void *implementation = address ? PyLong_AsVoidPtr(address) : NULL;
-  Py_XDECREF(address);
-  /* Where the object holds a MaybeOwned<Tensor>, as in torch 2.9, a flag comes first. */
-  for (size_t word = 0; implementation && word < 2; word++) {
-    torch.offset = sizeof(PyObject) + word * sizeof(void *);
-    if (*unwrap(sample) == implementation) return true;
-  }
-  return false;
-}
-
 static void find_deleter(PyObject *sample) {
   ndb_versioned *managed = NULL;
   if (!torch.table || torch.table->managed_from_object(sample, &managed) < 0 || !managed) return;
-  if (managed->manager_ctx && *(torch_tensor)managed->manager_ctx == *unwrap(sample))
+  if (managed->manager_ctx && *(torch_tensor)managed->manager_ctx == *unwrap_torch(sample))
     torch.deleter = managed->deleter;
   ndb_managed_delete((ndb_managed){managed, true});
 }
@@ -104,14 +72,12 @@ static void find_torch(void) {
   if (torch.deleter || torch.attempts == MAX_ATTEMPTS) return;
   PyObject *module = peek_module(names.torch), *type = peek_attribute(module, names.Tensor);
   PyObject *parameter = peek_attribute(peek_attribute(module, names.nn), names.Parameter);
-  PyObject *forward_ad = peek_attribute(peek_attribute(module, names.autograd), names.forward_ad);
-  if (!type || !parameter || !forward_ad || !PyModule_Check(forward_ad)) return;
+  if (!type || !parameter) return;
   torch.attempts++;
-  PyObject *sample = find_functions() ? new_sample(module) : NULL;
-  if (sample && (PyObject *)Py_TYPE(sample) == type && find_offset(sample)) {
+  PyObject *sample = find_torch_private() && find_functions() ? new_sample(module) : NULL;
+  if (sample && (PyObject *)Py_TYPE(sample) == type) {
     torch.table = exchange_table_of(type);
     find_deleter(sample);
-    torch.forward_ad = Py_NewRef(PyModule_GetDict(forward_ad));
     torch.parameter_type = (PyTypeObject *)Py_NewRef(parameter);
     torch.tensor_type = (PyTypeObject *)Py_NewRef(type);
   }
@@ -140,24 +106,19 @@ static inline bool is_known(PyObject *object) {
   return torch.tensor_type && PyObject_TypeCheck(object, torch.tensor_type);
 }
 
-static bool is_in_dual_level(void) {
-  PyObject *level = PyDict_GetItem(torch.forward_ad, names._current_level);
-  int overflow;
-  return !level || !PyLong_Check(level) || PyLong_AsLongAndOverflow(level, &overflow) >= 0;
-}
-
 typedef enum state { PLAIN, REQUIRES_GRAD, UNUSUAL } state;
 
 static inline state state_of(torch_tensor tensor, bool may_be_complex) {
-  if (torch.is_neg(tensor) || (may_be_complex && torch.is_conj(tensor))) return UNUSUAL;
-  if (!torch.autograd_meta(*tensor)) return PLAIN; /* It has no gradient and no tangent. */
-  if (is_in_dual_level()) return UNUSUAL;
-  return torch.requires_grad(*tensor) ? REQUIRES_GRAD : PLAIN;
+  if (torch_private.is_neg(tensor) || (may_be_complex && torch_private.is_conj(tensor)))
+    return UNUSUAL;
+  if (!torch_private.autograd_meta(*tensor)) return PLAIN; /* It has no gradient and no tangent. */
+  if (torch_is_in_dual_level()) return UNUSUAL;
+  return torch_private.requires_grad(*tensor) ? REQUIRES_GRAD : PLAIN;
 }
 
 bool is_plain_torch_tensor(PyObject *object) {
   if (!torch.deleter) find_torch();
-  return has_plain_type(object) && state_of(unwrap(object), true) == PLAIN;
+  return has_plain_type(object) && state_of(unwrap_torch(object), true) == PLAIN;
 }
 
 /* torch 2.16 adds a view's offset to its storage's address even if that is NULL, as in fake and
@@ -174,7 +135,7 @@ static bool is_only_offset(const ndb_tensor *described, uint64_t elements) {
 int check_has_storage(PyObject *tensor, const ndb_tensor *described) {
   if (!may_be_an_offset(described) || ndb_num_elements(described) == 0) return 0;
   int64_t elements;
-  if (!has_plain_type(tensor) || torch.storage_offset(unwrap(tensor), &elements) != 0) {
+  if (!has_plain_type(tensor) || torch.storage_offset(unwrap_torch(tensor), &elements) != 0) {
     PyObject *offset = CALL_PYTHON("ndbridge._frameworks.torch", "storage_offset", tensor);
     elements = offset ? PyLong_AsLongLong(offset) : -1;
     Py_XDECREF(offset);
@@ -200,7 +161,7 @@ __attribute__((noinline)) static bool learn_dtype(PyObject *object, ndb_dtype *o
 /* What the table gives for a CPU tensor, in a third of the time. torch's stable C functions
  * return 0, or catch the exception with which a tensor says that it has no such thing. */
 static inline bool read_cpu_tensor(PyObject *object, ndb_tensor *out) {
-  torch_tensor tensor = unwrap(object);
+  torch_tensor tensor = unwrap_torch(object);
   int32_t device, layout, type;
   int64_t ndim;
   if (torch.device_type(tensor, &device) || device != TORCH_CPU || torch.layout(tensor, &layout) ||
@@ -217,12 +178,13 @@ bool describe_torch(PyObject *object, bool is_input, description *out) {
   if (!has_plain_type(object) || !read_cpu_tensor(object, &out->tensor)) return false;
   const ndb_tensor *tensor = &out->tensor;
   bool is_complex = tensor->dtype.code == NDB_COMPLEX || tensor->dtype.code == NDB_BCOMPLEX;
-  state state = state_of(unwrap(object), is_complex);
-  if (state == UNUSUAL || (state == REQUIRES_GRAD && (!is_input || torch.is_grad_enabled())))
+  state state = state_of(unwrap_torch(object), is_complex);
+  if (state == UNUSUAL ||
+      (state == REQUIRES_GRAD && (!is_input || torch_private.is_grad_enabled())))
     return false;
   out->flags = state == REQUIRES_GRAD ? NDB_FLAG_READ_ONLY : 0;
   int64_t elements;
-  return !may_be_an_offset(tensor) || (torch.storage_offset(unwrap(object), &elements) == 0 &&
+  return !may_be_an_offset(tensor) || (torch.storage_offset(unwrap_torch(object), &elements) == 0 &&
                                        !is_only_offset(tensor, elements));
 }
 
@@ -230,12 +192,12 @@ bool describe_torch(PyObject *object, bool is_input, description *out) {
 
 /* An inference tensor has no counter, and bump_version would throw. */
 static inline void bump_version(torch_tensor tensor) {
-  if (*torch.version_counter(tensor)) torch.bump_version(tensor);
+  if (*torch_private.version_counter(tensor)) torch_private.bump_version(tensor);
 }
 
 int note_torch_write(PyObject *object) {
   if (is_known(object))
-    bump_version(unwrap(object));
+    bump_version(unwrap_torch(object));
   else if (!torch.tensor_type && producer_of(object).kind == PRODUCER_TORCH)
     return discard_result(CALL_PYTHON("ndbridge._frameworks.torch", "note_write", object));
   return 0;

@@ -1,0 +1,36 @@
+"""Every private Python name of torch's that ndbridge uses. Those of C++ are in torch_private.h."""
+
+import sys
+from pkgutil import resolve_name
+from typing import Any
+
+from . import releases
+
+# Ours for each, and torch's as "module:attribute".
+_NAMES = {
+    "without_overrides": "torch._C:DisableTorchFunctionSubclass",
+}
+
+
+def find(name: str) -> Any:
+    """Return what a name stands for, or None if this release is untested or lacks it.
+
+    The caller must give the same answers with None. torch has been imported.
+    """
+    if not releases.is_tested("torch"):
+        return None
+    try:
+        return resolve_name(_NAMES[name])
+    except (ImportError, AttributeError):
+        return None
+
+
+def facts() -> tuple[Any, ...] | None:
+    """Return what exchange/torch_private.c checks its offsets against, if it may use them."""
+    torch = sys.modules["torch"]
+    forward_ad = torch.autograd.forward_ad
+    if not releases.is_tested("torch"):
+        return None
+    # frombuffer bypasses the dispatcher, so it gives a plain tensor under any mode or transform.
+    sample = torch.frombuffer(bytearray(1), dtype=torch.uint8)
+    return sample, sample._cdata, vars(forward_ad)
