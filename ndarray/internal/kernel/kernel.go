@@ -1,14 +1,3 @@
-// Package kernel copies and casts strided arrays in host memory.
-//
-// Every copy takes the same way. Its axes are sorted and merged (axes.go) and
-// cut into tiles (plan.go, grouping.go), which goroutines share (parallel.go).
-// A tile is loaded in the order of the destination and then converted and stored
-// (tile.go), skipping any stage that has nothing to do; strips.go, lines.go and
-// packed.go copy special kinds of tile. A conversion is a short chain (route.go) of
-// loops over adjacent elements (step.go).
-//
-// The loops are portable Go. Unless the build has the noasm tag, generated twins
-// for AVX2, AVX-512 or NEON replace them (vector.go).
 package kernel
 
 import (
