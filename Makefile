@@ -4,7 +4,9 @@ PYTHON ?= python3
 PY := .venv/bin/python
 VENV := .venv/installed
 PRINT_SITE := import site; print(site.getsitepackages()[0])
+PYTEST := pytest -q -n auto --maxprocesses 8 --dist loadfile
 export PYTHONPATH := $(CURDIR)/python
+export ORT_DISABLE_TELEMETRY := 1
 
 header_value = $(shell sed -n 's/^\#define $(1) "*\([0-9.]*\)"*$$/\1/p' include/ndbridge.h)
 VERSION := $(call header_value,NDB_VERSION)
@@ -47,7 +49,7 @@ test-go: $(VENV)
 	ci/test-go
 
 test-python: python lib
-	$(PY) -m pytest -q
+	$(PY) -m $(PYTEST)
 
 FULL_VENV := build/venv-full
 
@@ -79,8 +81,8 @@ install: lib ## Install the C library, headers and build files under PREFIX
 	ln -sf $(SONAME) '$(DESTDIR)$(PREFIX)/lib/libndbridge.so'
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' include/ndbridge*.h include/ndbridge.hpp
 	cd cbridge/libndbridge/install && for file in pkgconfig/* cmake/ndbridge/*; do \
-	  sed 's/@VERSION@/$(VERSION)/; s/@SONAME@/$(SONAME)/' $$file > '$(CURDIR)/build/configured' && \
-	  (cd '$(CURDIR)' && install -D -m 644 build/configured '$(DESTDIR)$(PREFIX)/lib/'$$file) || exit; done
+	  sed 's/@VERSION@/$(VERSION)/; s/@SONAME@/$(SONAME)/' $$file | \
+	  (cd '$(CURDIR)' && install -D -m 644 /dev/stdin '$(DESTDIR)$(PREFIX)/lib/'$$file) || exit; done
 
 clean: ## Remove what was built, but not .venv
 	rm -rf build dist python/ndbridge/*.so python/*.egg-info

@@ -62,7 +62,7 @@ def fingerprint():
 def kept(build):
     """Decorates a function that builds a wheel and returns its folder.
 
-    The folder is kept under build/ for later runs, and the wheel is unpacked for this one.
+    The folder is kept under build/ for other processes, and the wheel is unpacked for this one.
     """
 
     @functools.cache
@@ -70,10 +70,11 @@ def kept(build):
     def dist():
         home = ROOT / "build/test-libraries" / build.__name__
         folder = home / fingerprint()
-        if not folder.exists():
-            made = build()
-            shutil.rmtree(home, ignore_errors=True)
-            shutil.copytree(made, home / "partial").rename(folder)
+        with support.locked(build.__name__):
+            if not folder.exists():
+                made = build()
+                shutil.rmtree(home, ignore_errors=True)
+                shutil.copytree(made, home / "partial").rename(folder)
         return unpack(folder)
 
     return dist
@@ -81,7 +82,7 @@ def kept(build):
 
 @kept
 def probe_dist():
-    """Builds five packages of a vendored module into one library, with -symbolize."""
+    """Builds the packages of a vendored module into one library, with -symbolize."""
     module = ROOT / "build/test-modules/a user"  # Go's cache knows cgo packages by their folder.
     shutil.rmtree(module, ignore_errors=True)
     shutil.copytree(Path(__file__).parent / "testdata/usermodule", module)
@@ -91,7 +92,7 @@ def probe_dist():
     run("go", "mod", "edit", *edits, "-tool=" + SYMBOLIZER, cwd=module)
     run("go", "mod", "vendor", cwd=module)
     flags = ["-symbolize", "-name=probe", "-ldflags=-X 'example.com/user/probe.stamp=a b'"]
-    run("go", "tool", "ndbridge", "build", *flags, "./plain", "./probe/...", "./first", cwd=module)
+    run("go", "tool", "ndbridge", "build", *flags, "./plain", "./probe/...", cwd=module)
     return module / "dist"
 
 

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 import ndbridge
-from support import ROOT, run
+from support import ROOT, locked, run
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("JAX_ENABLE_X64", "1")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def live():
@@ -41,7 +42,8 @@ def no_leaks(last_count):
 def installed(tmp_path_factory):
     """The prefix of a `make install`, and the flags that pkg-config gives for it."""
     prefix = tmp_path_factory.mktemp("prefix")
-    run("make", "-C", ROOT, "install", f"PREFIX={prefix}")
+    with locked("lib"):
+        run("make", "-C", ROOT, "install", f"PREFIX={prefix}")
     env = {**os.environ, "PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
     flags = run(ROOT / ".venv/bin/pkgconf-pypi", "--cflags", "--libs", "ndbridge", env=env).stdout
     return SimpleNamespace(prefix=prefix, flags=[*shlex.split(flags), f"-Wl,-rpath,{prefix}/lib"])

@@ -17,8 +17,8 @@ full_only = pytest.mark.skipif(not os.environ.get("NDBRIDGE_FULL"), reason="in m
 
 
 def empty_folder(name):
-    """The same one in every run, since Go's cache knows cgo packages by their folder."""
-    folder = ROOT / "build/test-modules" / name
+    """This worker's, and the same in every run: Go's cache knows cgo packages by their folder."""
+    folder = ROOT / "build/test-modules" / os.environ.get("PYTEST_XDIST_WORKER", "gw0") / name
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     return folder

@@ -1,5 +1,7 @@
 """Running commands and Python that could crash or hang, and measuring this process."""
 
+import contextlib
+import fcntl
 import functools
 import importlib.util
 import inspect
@@ -25,6 +27,18 @@ def run(*command, check=True, timeout=600, **options):
         f"{command}: {done.returncode}\n{done.stdout}{done.stderr}"
     )
     return done
+
+
+@contextlib.contextmanager
+def locked(name):
+    """Keeps out other test processes that name the same thing, such as a folder under build/."""
+    (folder := ROOT / "build/locks").mkdir(parents=True, exist_ok=True)
+    with open(folder / name, "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # A child forked meanwhile keeps the file open.
 
 
 def python(*arguments, path=(), env=None, executable=sys.executable, **options):

@@ -65,7 +65,8 @@ def test_c(language, code, installed, tmp_path):
 )
 def test_go(_, code, tmp_path):
     (tmp_path / "main.go").write_text(code)
-    module = ROOT / ("contrib" if "/contrib/" in code else "")
+    modules = run(ROOT / "ci/go-modules").stdout.split()
+    module = ROOT / max((m for m in modules if f"{built.MODULE}/{m}" in code), key=len, default="")
     run("go", "build", "-o", tmp_path / "main", tmp_path / "main.go", cwd=module)
     save_model(tmp_path / "model.onnx")
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"  # For its onnxruntime.
