@@ -12,7 +12,6 @@ import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-TESTS_FAILED = 1  # An exit status of pytest.
 FLAGS = ["-g", "-O1", "-fno-omit-frame-pointer", "-fsanitize=address", f"-I{ROOT}/include"]
 
 # Only Python is to have the sanitizer preloaded, not the compilers that tests start.
@@ -150,12 +149,6 @@ def main(folder, *pytest_arguments):
     pytest = python, "-m", "pytest", "-o", f"pythonpath={paths}", *selection, *pytest_arguments
     try:
         run(*pytest)
-    except subprocess.CalledProcessError as error:
-        if error.returncode != TESTS_FAILED:
-            raise
-        # Any fork may, rarely, catch a thread of Go's inside the sanitizer's malloc, and the child
-        # then hangs. So a failed test gets a second run. The findings of both count.
-        run(*pytest, "--last-failed")
     finally:
         found = findings(folder)
         print(*found, f"{len(found)} sanitizer findings", sep="\n\n")
