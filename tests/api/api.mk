@@ -1,3 +1,3 @@
 .PHONY: api
-api: python lib ## Record additions to the public API
+api: python lib ## Rewrite the snapshots of the public API in tests/api
 	$(PY) tests/api/record.py

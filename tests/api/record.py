@@ -1,4 +1,4 @@
-"""Describes the public API. Run it to add what is new to the records beside it."""
+"""Describes the public API. Run it to rewrite the snapshots beside it."""
 
 import inspect
 import re
@@ -28,7 +28,8 @@ def output(*command, **options):
 def go():
     with tempfile.TemporaryDirectory() as folder:
         output("go", "build", "-o", folder, "./tests/api/goapi", cwd=ROOT)
-        return "".join(output(f"{folder}/goapi", cwd=ROOT / module) for module in (".", "contrib"))
+        modules = [m for m in output(ROOT / "ci/go-modules").split() if "examples/" not in m]
+        return "".join(output(f"{folder}/goapi", cwd=ROOT / module) for module in modules)
 
 
 def c():
@@ -54,7 +55,7 @@ def c():
     )
     with tempfile.TemporaryDirectory() as folder:
         output("cc", f"-I{ROOT}/include", "-x", "c", "-", "-o", f"{folder}/probe", input=program)
-        return "".join(f"{line}\n" for line in lines) + output(f"{folder}/probe")
+        return "".join(f"{line}\n" for line in dict.fromkeys(lines)) + output(f"{folder}/probe")
 
 
 def parameters(function):
@@ -93,35 +94,8 @@ def command():
     return "".join(f"ndbridge build {flag}\n" for flag in re.findall(r"^  (-\w+)", usage, re.M))
 
 
-RECORDS = {"go.txt": go, "c.txt": c, "python.txt": python, "command.txt": command}
-# These structs start with their own size, and the extension serves every earlier call version.
-GROWING = ("sizeof(struct ndb_array)", "sizeof(struct ndb_call)", "NDB_CALL_VERSION")
-
-
-def types_in(union):
-    return set(re.split(r"[{|} ]+", union))
-
-
-def extends(new, old):
-    """Whether new is old with more optional parameters or element types, or with a number grown."""
-    if old.startswith(GROWING):
-        (name, size), (old_name, old_size) = new.rpartition(" ")[::2], old.rpartition(" ")[::2]
-        return name == old_name and int(size) > int(old_size)
-    if old.startswith("ndarray.Element type "):
-        return new.startswith("ndarray.Element type ") and types_in(new) > types_in(old)
-    optional = r"(, (\*|\w+=[^,]+))+\)"
-    return old.endswith(")") and bool(re.fullmatch(re.escape(old[:-1]) + optional, new))
-
-
-def compare(file):
-    """Returns the recorded lines that no longer hold, and the lines not yet recorded."""
-    recorded, current = (HERE / file).read_text().splitlines(), RECORDS[file]().splitlines()
-    added = [line for line in dict.fromkeys(current) if line not in recorded]
-    gone = [line for line in recorded if line not in current]
-    return [old for old in gone if not any(extends(new, old) for new in current)], added
-
+SNAPSHOTS = {"go.txt": go, "c.txt": c, "python.txt": python, "command.txt": command}
 
 if __name__ == "__main__":
-    for file in RECORDS:
-        with (HERE / file).open("a") as record:
-            record.writelines(f"{line}\n" for line in compare(file)[1])
+    for file, take in SNAPSHOTS.items():
+        (HERE / file).write_text(take())

@@ -40,7 +40,7 @@ def test_only_the_api_is_exported():
     listing = run("nm", "-D", "--defined-only", built.probe_dist() / "libprobe.so").stdout
     names = {line.split()[-1] for line in listing.splitlines()}
     assert {"ndb_array_empty", "probe_add", "tally_counter_close"} < names
-    packages = {"chatter", "first", "kinds", "plain", "probe", "tally", "things"}
+    packages = {"chatter", "kinds", "plain", "probe", "tally", "things"}
     assert {name.partition("_")[0] for name in names} == {"ndb", *packages}
 
 
@@ -102,3 +102,24 @@ def test_a_flag_that_would_be_overridden_is_refused(tmp_path, flag, message):
     (tmp_path / "good.go").write_text("package good\n\n//ndbridge:export\nfunc F() {}\n")
     done = run("go", "tool", "ndbridge", "build", flag, cwd=tmp_path, check=False)
     assert done.returncode == 1 and message in done.stderr
+
+
+def test_an_installed_command_hands_over_to_the_release_that_the_module_has(tmp_path):
+    other = {
+        "go.mod": f"module {built.MODULE}\n",
+        "include/include.go": "package include\n",
+        "include/ndbridge.h": '#define NDB_VERSION "0.0.1"\n',
+        "cmd/ndbridge/main.go": 'package main\nimport "os"\nfunc main() { println(os.Args[2]) }\n',
+    }
+    for name, text in other.items():
+        (tmp_path / "other" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "other" / name).write_text(text)
+    command = tmp_path / "ndbridge"
+    run("go", "build", "-o", command, "./cmd/ndbridge", cwd=ROOT)
+
+    run("go", "mod", "init", "example.com/user", cwd=tmp_path)
+    done = run(command, "build", cwd=tmp_path, check=False)
+    assert done.returncode == 1 and f"whose go.mod requires {built.MODULE}" in done.stderr
+    edits = [f"-require={built.MODULE}@v0.0.1", f"-replace={built.MODULE}=./other"]
+    run("go", "mod", "edit", *edits, cwd=tmp_path)
+    assert run(command, "build", "./mine", cwd=tmp_path).stderr == "./mine\n"
