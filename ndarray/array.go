@@ -107,8 +107,8 @@ func (a *Array) data() unsafe.Pointer {
 // Tensor describes a, for code that needs its address. On an addressable device
 // ByteOffset is 0. The address is valid until a is closed.
 //
-// Host memory is ready to use. CUDA device memory is ready for work on the
-// default stream of package cuda, and later operations and exports follow that work.
+// Host memory is ready to use. Memory with a [FollowingFence], such as CUDA's, is ready for
+// work on its driver's default stream, and later operations and exports follow that work.
 // On any other device, Tensor waits for earlier work: to queue more, use [Enqueue].
 func (a *Array) Tensor() (dlpack.Tensor, error) {
 	if err := a.hold(); err != nil {

@@ -37,11 +37,13 @@ func reviewReuse() {
 func reusedBuffers() int64 { return block.Reuses() }
 
 // ToBlock returns a block with its own reference to a's buffer.
-func (hookSet) ToBlock(a *Array) (*block.Block, error) {
+func (hookSet) ToBlock(a *Array) (*block.Block, error) { return a.toBlock((*fence).share) }
+
+func (a *Array) toBlock(order func(*fence) error) (*block.Block, error) {
 	if err := a.hold(); err != nil {
 		return nil, err
 	}
-	owner, err := a.asOwner()
+	owner, err := a.asOwner(order)
 	if err != nil {
 		a.drop()
 		return nil, err
@@ -69,7 +71,7 @@ func (hookSet) ZerosFor(request *block.Block) (*Array, error) {
 // MoveToBlock binds the block of a request to the first array of a new buffer, which
 // has the shape asked for. It takes a, even when it fails. Nothing else may refer to a.
 func (hookSet) MoveToBlock(a *Array, request *block.Block) error {
-	owner, err := a.asOwner()
+	owner, err := a.asOwner((*fence).share)
 	if err != nil {
 		a.drop()
 		return err
@@ -89,7 +91,7 @@ func (hookSet) LabelOrigin(b *block.Block, label string) {
 }
 
 // asOwner prepares a held array for a block, which will take over the caller's reference.
-func (a *Array) asOwner() (owner block.Owner, err error) {
+func (a *Array) asOwner(order func(*fence) error) (owner block.Owner, err error) {
 	if a.device.Type >= dlpack.DevicePrivate {
 		return owner, errorf(ErrDevice, "memory on %v has no address in this process: copy it to the cpu first", a.device)
 	}
@@ -102,7 +104,7 @@ func (a *Array) asOwner() (owner block.Owner, err error) {
 		owner.Lender = loan.block
 	}
 	if a.buf.fence != nil {
-		owner.Fence, err = a.buf.fence.Share()
+		owner.Fence, err = a.buf.fence.inC(), order(a.buf.fence)
 	}
 	return owner, err
 }
@@ -112,6 +114,11 @@ func (hookSet) FromBlock(b *block.Block) (*Array, error) {
 	buf, ours := b.Holder().(*buffer)
 	if !ours {
 		return fromRaw(&blockAlloc{rawAlloc: rawAlloc{&b.Tensor, b.Flags}, block: b.Root()}, &b.Tensor)
+	}
+	if buf.fence != nil { // The block may have come from an export.
+		if err := buf.fence.share(); err != nil {
+			return nil, err
+		}
 	}
 	a := &Array{
 		buf: buf, device: b.Tensor.Device, dtype: b.Tensor.DType,
@@ -142,16 +149,11 @@ func (b *blockAlloc) lendingBlock() unsafe.Pointer { return unsafe.Pointer(b.blo
 func (b *blockAlloc) FreeData(*dlpack.Tensor) { b.block.Release() }
 
 func (a *Array) exportManaged(versioned bool) (unsafe.Pointer, error) {
-	b, err := hookSet{}.ToBlock(a)
+	b, err := a.toBlock(func(f *fence) error { return f.orderExport(a.device) })
 	if err != nil {
 		return nil, err
 	}
 	defer b.Release()
-	if a.buf.fence != nil {
-		if err := a.buf.fence.Export(a.device); err != nil {
-			return nil, err
-		}
-	}
 	if m := b.Export(versioned); m != nil {
 		return m, nil
 	}

@@ -4,7 +4,6 @@ import (
 	"sync/atomic"
 
 	"github.com/ndbridge/ndbridge/dlpack"
-	"github.com/ndbridge/ndbridge/internal/hooks"
 	"github.com/ndbridge/ndbridge/internal/layout"
 )
 
@@ -41,8 +40,8 @@ type buffer struct {
 	tensor   dlpack.Tensor // As AllocData left it.
 	charge   charge
 	watchers atomic.Pointer[watcher]
-	fence    hooks.Fence // Nil unless a device may work on the memory in the background.
-	first    Array       // The array that it was made for, here to save a heap allocation.
+	fence    *fence // Nil unless a device may work on the memory in the background.
+	first    Array  // The array that it was made for, here to save a heap allocation.
 }
 
 // watcher is an entry in a list of functions that run when a buffer is freed.
@@ -170,30 +169,11 @@ func (b *buffer) free() {
 	for w := b.watchers.Load(); w != nil; w = w.next {
 		w.freed()
 	}
-	if b.fence == nil || !b.fence.DelayFree((*released)(b)) {
+	if b.fence == nil {
 		b.giveBack()
+	} else {
+		b.releaseFence()
 	}
-}
-
-// released is a buffer as its fence sees it after the last reference: a [hooks.Released].
-type released buffer
-
-func (r *released) IsImport() bool { return r.charge == chargeImport }
-
-// MarkPending leaves an import live, since its deleter has yet to run.
-func (r *released) MarkPending() int64 {
-	if !r.IsImport() {
-		r.charge.remove()
-		r.charge = chargeNothing
-	}
-	size := spanOf(&r.tensor).Size()
-	totals.pendingBytes.Add(size)
-	return size
-}
-
-func (r *released) Free() {
-	totals.pendingBytes.Add(-spanOf(&r.tensor).Size())
-	(*buffer)(r).giveBack()
 }
 
 func (b *buffer) giveBack() {

@@ -16,7 +16,7 @@ import (
 // of copying through a temporary. A destination that is read-only, or in which
 // two indices reach one element, is refused.
 //
-// Between CUDA devices, and those of a [Fencer], Copy only queues the work.
+// Between the devices of a [Fencer], such as CUDA, Copy only queues the work.
 // Whatever uses the arrays next comes after it. Host memory is free to use as
 // soon as Copy returns.
 func Copy(dst, src *Array) error { return queue{}.copy(dst, src) }

@@ -22,7 +22,10 @@ type lazyDevice struct {
 	last    uintptr
 	streams map[ndarray.Stream]*lazyStream
 	pending []func()
-	waits   int // By the host.
+	waits   int  // By the host.
+	isFull  bool // New fences have the optional methods.
+
+	pendingBytes int64 // That such fences have been given.
 }
 
 type lazyStream struct {
@@ -99,7 +102,11 @@ func (d *lazyDevice) Synchronize(_ dlpack.Device, stream ndarray.Stream) error {
 }
 
 func (d *lazyDevice) NewFence(dlpack.Device) (ndarray.Fence, error) {
-	return &lazyFence{device: d, after: lazyPoint{stream: new(lazyStream)}}, nil
+	f := &lazyFence{device: d, after: lazyPoint{stream: new(lazyStream)}}
+	if d.isFull {
+		return &fullFence{lazyFence: f}, nil
+	}
+	return f, nil
 }
 
 func (d *lazyDevice) FreePending() error {
@@ -147,6 +154,23 @@ func (f *lazyFence) Synchronize() error {
 
 func (f *lazyFence) Release(free func()) {
 	f.device.pending = append(f.device.pending, f.after.reach, free)
+}
+
+// fullFence adds optional methods. Producers and consumers work on stream 0.
+type fullFence struct {
+	*lazyFence
+	bytes int64
+}
+
+func (f *fullFence) Guard(t *dlpack.Tensor, _ ndarray.NDAlloc) { f.bytes = t.NumBytes() }
+func (f *fullFence) Follow(dev dlpack.Device) error            { return f.Wait(dev, 0) }
+func (f *fullFence) Export(dev dlpack.Device) error            { return f.Wait(dev, 0) }
+func (f *fullFence) Import(dev dlpack.Device) error            { return f.Record(dev, 0) }
+
+func (f *fullFence) Release(free func()) {
+	f.device.pendingBytes += f.bytes
+	_ = f.Record(lazyDev, 0)
+	f.lazyFence.Release(free)
 }
 
 func lazyBytes(t tester, values ...uint8) *ndarray.Array {
@@ -235,6 +259,33 @@ func TestCodeThatCannotSeeAFenceFindsTheWorkDone(t *testing.T) {
 	require.NoError(t, device.add(2, sum, one))
 	require.Equal(t, []uint8{2, 3}, append(seen, device.bytes(&tensor)...))
 	require.NoError(t, exported.Delete())
+}
+
+func TestOptionalMethodsSpareTheHostEveryWait(t *testing.T) {
+	device := useLazyDevice(t)
+	device.isFull, device.pendingBytes = true, 0
+	defer func() { device.isFull = false }()
+	sum, one := lazyBytes(t, 0, 1), lazyBytes(t, 1, 1)
+	waits := device.waits
+	require.NoError(t, device.add(1, sum, one))
+	tensor, err := sum.Tensor()
+	require.NoError(t, err)
+	device.queue(0).reach()
+	require.Equal(t, []uint8{1, 2}, device.bytes(&tensor))
+
+	require.NoError(t, device.add(1, sum, one))
+	exported, err := sum.ToDLPackVersioned()
+	if errors.Is(err, errors.ErrUnsupported) {
+		return // Without cgo there are no exports.
+	}
+	require.NoError(t, err)
+	device.queue(0).reach()
+	require.Equal(t, []uint8{2, 3}, device.bytes(&tensor))
+	require.NoError(t, device.add(2, sum, one))
+	require.NoError(t, exported.Delete())
+	one.Close()
+	require.Equal(t, waits, device.waits)
+	require.EqualValues(t, 2, device.pendingBytes)
 }
 
 func TestEnqueueRefusesMemoryThatTheStreamCannotOrder(t *testing.T) {

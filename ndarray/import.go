@@ -100,7 +100,7 @@ func (a *Array) finishImport(opts []ImportOption) error {
 		}
 	}
 	if a.buf.fence != nil {
-		return a.buf.fence.Import(a.device)
+		return a.buf.fence.orderImport(a.device)
 	}
 	return nil
 }

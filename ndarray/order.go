@@ -21,7 +21,7 @@ func (q queue) streamOn(dev dlpack.Device) Stream {
 }
 
 // Enqueue lets other code, such as a kernel, work on arrays on a stream of dev, whose
-// driver is CUDA's or a [Fencer]. It makes the stream wait for the arrays' earlier work,
+// driver is a [Fencer]. It makes the stream wait for the arrays' earlier work,
 // and calls work with a description of each. What work queues on the stream comes before
 // the arrays' later work, their export and the freeing of their memory.
 func Enqueue(dev dlpack.Device, stream Stream, work func([]dlpack.Tensor) error, arrays ...*Array) error {
@@ -51,7 +51,7 @@ func (q queue) enqueue(dev dlpack.Device, work func(Stream) error, arrays ...*Ar
 	for _, a := range arrays {
 		if a.isFencedOn(dev) {
 			mustWait = mustWait || a.device.IsHost() && q == queue{}
-			err = a.buf.fence.Wait(dev, uintptr(stream))
+			err = a.buf.fence.Wait(dev, stream)
 		} else {
 			mustWait, err = true, settleAll(a) // It may have another driver's fence.
 		}
@@ -63,7 +63,7 @@ func (q queue) enqueue(dev dlpack.Device, work func(Stream) error, arrays ...*Ar
 	defer func() {
 		for _, a := range arrays {
 			if a.isFencedOn(dev) {
-				if failure := a.buf.fence.Record(dev, uintptr(stream)); failure != nil {
+				if failure := a.buf.fence.record(dev, stream); failure != nil {
 					err, mustWait = errors.Join(err, failure), true
 				}
 			}
@@ -77,7 +77,7 @@ func (q queue) enqueue(dev dlpack.Device, work func(Stream) error, arrays ...*Ar
 
 // isFencedOn reports whether a held array has a fence that the streams of dev can use.
 func (a *Array) isFencedOn(dev dlpack.Device) bool {
-	return a.buf.fence != nil && a.buf.fence.Serves(dev)
+	return a.buf.fence != nil && a.buf.fence.serves(dev)
 }
 
 // finish waits for a stream, and lets the arrays' fences see that it has.
@@ -102,7 +102,7 @@ func (a *Array) settle() error {
 	if a.buf.fence == nil {
 		return nil
 	}
-	return a.buf.fence.Synchronize(a.device)
+	return a.buf.fence.Synchronize()
 }
 
 // lendAddress orders a held array for code that is about to get its address.
@@ -110,5 +110,5 @@ func (a *Array) lendAddress() error {
 	if a.buf.fence == nil || a.device.IsHost() {
 		return a.settle()
 	}
-	return a.buf.fence.Follow(a.device)
+	return a.buf.fence.follow(a.device)
 }

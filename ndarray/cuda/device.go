@@ -31,12 +31,12 @@ func init() {
 }
 
 // Pinned returns the device of page-locked host memory, which every GPU can copy
-// to and from in the background. It is allocated in the context of GPU 0: set the ID
-// to use another's.
+// to and from in the background. It is allocated in the context of the first GPU that the
+// process uses, or else of GPU 0: set the ID to use another's.
 func Pinned() dlpack.Device { return dlpack.Device{Type: dlpack.DeviceCUDAHost} }
 
 // Managed returns the device of memory that the host and every GPU can address.
-// Its ID is as for [Pinned].
+// It is allocated in the context of GPU 0: set the ID to use another's.
 func Managed() dlpack.Device { return dlpack.Device{Type: dlpack.DeviceCUDAManaged} }
 
 // deviceAPI drives all three kinds of memory.
@@ -46,7 +46,8 @@ var _ interface {
 	ndarray.DeviceAPI
 	ndarray.StridedCopier
 	ndarray.Filler
-	hooks.Fencer
+	ndarray.Fencer
+	hooks.BlockFencer[ndarray.Fence]
 } = deviceAPI{}
 
 func (deviceAPI) Attribute(dev dlpack.Device, attr ndarray.Attribute) (int64, error) {
@@ -172,7 +173,7 @@ func (driverAlloc) AllocData(t *dlpack.Tensor) (err error) {
 	switch t.Device.Type {
 	case dlpack.DeviceCUDAHost:
 		var data unsafe.Pointer
-		err = check(C.ndb_cuMemHostAlloc(id, &data, size, C.NDB_CU_MEMHOSTALLOC_PORTABLE))
+		err = check(C.ndb_cuMemHostAlloc(pinningGPU(id), &data, size, C.NDB_CU_MEMHOSTALLOC_PORTABLE))
 		t.Data = data
 	case dlpack.DeviceCUDAManaged:
 		err = check(C.ndb_cuMemAllocManaged(id, &at, size, C.NDB_CU_MEM_ATTACH_GLOBAL))
@@ -187,12 +188,27 @@ func (driverAlloc) AllocData(t *dlpack.Tensor) (err error) {
 	return nil
 }
 
+// pinningGPU keeps pinned memory that names no GPU from starting a context on GPU 0, which
+// would take hundreds of MiB there for each process of a job. Any context can pin and unpin.
+func pinningGPU(named C.int) C.int {
+	for id := C.int(0); named == 0; id++ {
+		var inUse C.bool
+		if C.ndb_cuda_in_use(id, &inUse).code != 0 { // Past the last one.
+			break
+		}
+		if inUse {
+			return id
+		}
+	}
+	return named
+}
+
 // FreeData drops any failure: the last reference is gone, so no caller could act on it.
 func (driverAlloc) FreeData(t *dlpack.Tensor) { _ = freeData(t) }
 
 func freeData(t *dlpack.Tensor) error {
 	if t.Device.Type == dlpack.DeviceCUDAHost {
-		return check(C.ndb_cuMemFreeHost(C.int(t.Device.ID), t.Data))
+		return check(C.ndb_cuMemFreeHost(pinningGPU(C.int(t.Device.ID)), t.Data))
 	}
 	return check(C.ndb_cuMemFree_v2(C.int(t.Device.ID), address(t)))
 }

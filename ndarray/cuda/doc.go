@@ -12,13 +12,26 @@
 //
 // # Order
 //
-// Each buffer remembers the work queued on it. Copies, fills, launches and exports
-// wait for that work, on the device and whatever their streams, so they take effect
-// in the order of the calls. [Stream.Use] gives other code the same order.
+// Each buffer has an [ndarray.Fence]: a CUDA event that stands for all the work on it so far.
+// Its views share the fence, and so do C, Python and every Go library in the process. Copies,
+// fills, launches and exports wait for it, on the device and whatever their streams, so they
+// take effect in the order of the calls. [Stream.Use] gives other code the same order. The
+// host waits for the fence before it touches pinned or managed memory.
 //
 // # Release
 //
 // Closing an array does not wait for its work. Memory that queued work or a consumer
 // may still use is pending ([ndarray.Stats].PendingBytes) until a later call finds it
-// safe to reuse. [Trim] frees all of it.
+// safe to reuse. Nothing runs in the background. [Trim] frees all of it, as does an
+// allocation that would otherwise fail.
+//
+// Memory that only this package has worked on is freed by the first call that finds the work
+// ended. From 1 GiB or 1,024 such buffers on, calls wait for all but the newest.
+//
+// A consumer may have used any stream, so our own memory that was exported, even to NumPy,
+// needs a wait for every GPU in use. The first allocation after 64 MiB or 256 such buffers
+// makes that wait. CUDA's calls for it would invalidate any graph capture, so this package
+// frees a scrap of memory instead. NVIDIA says only that a free may wait. So it first checks
+// that three frees in a row do, which takes 60 ms for each GPU, and assumes that later ones
+// will too. If they do not, it synchronizes the context.
 package cuda

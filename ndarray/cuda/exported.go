@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/ndbridge/ndbridge/dlpack"
-	"github.com/ndbridge/ndbridge/internal/hooks"
 )
 
 // barrierAmount of exported memory is worth a barrier.
@@ -18,7 +17,7 @@ var barrierAmount = amount{bytes: 64 << 20, buffers: 256}
 // stream, so it waits for a barrier that begins after its last deleter call.
 type exportedMemory struct {
 	mu     sync.Mutex // Never held over a driver call, so that a deleter never waits.
-	memory []hooks.Released
+	memory []*fence
 	amount amount
 
 	draining sync.Mutex // It guards the barrier.
@@ -27,12 +26,11 @@ type exportedMemory struct {
 
 var exported = exportedMemory{barrier: barrier{freeWaits: map[dlpack.Device]bool{}}}
 
-func (m *exportedMemory) add(memory hooks.Released) {
-	bytes := memory.MarkPending()
+func (m *exportedMemory) add(f *fence) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.memory = append(m.memory, memory)
-	m.amount.bytes += bytes
+	m.memory = append(m.memory, f)
+	m.amount.bytes += f.bytes
 	m.amount.buffers++
 }
 
@@ -52,13 +50,13 @@ func (m *exportedMemory) drain(least amount) error {
 	if err != nil {
 		return fmt.Errorf("cannot wait for the users of exported memory: %w", err)
 	}
-	for _, memory := range safe {
-		memory.Free()
+	for _, f := range safe {
+		f.finish()
 	}
 	return nil
 }
 
-func (m *exportedMemory) take(least amount) ([]hooks.Released, error) {
+func (m *exportedMemory) take(least amount) ([]*fence, error) {
 	m.draining.Lock()
 	defer m.draining.Unlock()
 	due := m.held()

@@ -22,52 +22,60 @@ import (
 
 	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/internal/hooks"
+	"github.com/ndbridge/ndbridge/internal/layout"
+	"github.com/ndbridge/ndbridge/ndarray"
 )
 
-// fence is a borrowed [hooks.Fence]. include/private/cuda_fence.h has its rules.
-type fence struct{ c *C.ndb_cuda_fence }
-
-// ownedFence is the fence of a buffer that does not lie within another.
-type ownedFence struct{ fence }
-
-func (deviceAPI) NewFence() (hooks.Fence, error) {
-	f, err := findFence(nil)
-	if f.c == nil {
-		return nil, err
-	}
-	return ownedFence{f}, nil
+// fence is one buffer's use of a fence in C, whose rules are in include/private/cuda_fence.h.
+type fence struct {
+	c          *C.ndb_cuda_fence
+	isBorrowed bool // Another library's block owns c.
+	device     dlpack.Device
+	bytes      int64
+	isOurs     bool   // No other library guards the memory from consumers.
+	free       func() // From Release on.
 }
 
-func (deviceAPI) FenceOf(block unsafe.Pointer) (hooks.Fence, error) {
-	f, err := findFence(block)
-	if f.c == nil {
-		return nil, err
-	}
-	return f, nil
-}
+var _ interface {
+	ndarray.Fence
+	ndarray.FollowingFence
+	ndarray.ExchangeFence
+	ndarray.CrossDeviceFence
+	ndarray.BufferFence
+	hooks.CFence
+} = (*fence)(nil)
 
-// findFence reclaims too, since a program may do nothing but import.
-func findFence(block unsafe.Pointer) (fence, error) {
+func (d deviceAPI) NewFence(dev dlpack.Device) (ndarray.Fence, error) { return d.FenceOf(nil, dev) }
+
+// FenceOf reclaims too, since a program may do nothing but import.
+func (deviceAPI) FenceOf(block unsafe.Pointer, dev dlpack.Device) (ndarray.Fence, error) {
 	if err := reclaim(); err != nil {
-		return fence{}, err
+		return nil, err
 	}
 	found := C.find_fence(block)
 	if found.result.code != 0 && C.ndb_cuda_absent(found.result) {
-		return fence{}, nil
+		return nil, nil
 	}
-	return fence{found.fence}, check(found.result)
+	if found.fence == nil {
+		return nil, check(found.result)
+	}
+	return &fence{c: found.fence, isBorrowed: block != nil, device: dev}, nil
 }
 
-func (f fence) Wait(dev dlpack.Device, stream uintptr) error {
-	s, err := resolve(dev, stream)
+func (f *fence) Guard(t *dlpack.Tensor, alloc ndarray.NDAlloc) {
+	f.bytes, f.isOurs = layout.SpanOf(t.Shape, t.Strides, t.ElementBits()).Size(), alloc != nil
+}
+
+func (f *fence) Wait(dev dlpack.Device, stream ndarray.Stream) error {
+	s, err := resolve(dev, uintptr(stream))
 	if err != nil {
 		return err
 	}
 	return check(C.ndb_fence_wait(f.c, C.int(dev.ID), s))
 }
 
-func (f fence) Record(dev dlpack.Device, stream uintptr) error {
-	s, err := resolve(dev, stream)
+func (f *fence) Record(dev dlpack.Device, stream ndarray.Stream) error {
+	s, err := resolve(dev, uintptr(stream))
 	if err != nil {
 		return err
 	}
@@ -75,20 +83,20 @@ func (f fence) Record(dev dlpack.Device, stream uintptr) error {
 	return check(C.ndb_fence_record(f.c, C.int(dev.ID), s))
 }
 
-func (f fence) Follow(dev dlpack.Device) error {
+func (f *fence) Follow(dev dlpack.Device) error {
 	defer f.markBusy()
 	return check(C.ndb_fence_follow(f.c, C.int(dev.ID), 0))
 }
 
-func (f fence) Synchronize(dev dlpack.Device) error {
-	return check(C.ndb_fence_synchronize(f.c, cDevice(dev)))
+func (f *fence) Synchronize() error {
+	return check(C.ndb_fence_synchronize(f.c, cDevice(f.device)))
 }
 
-func (f fence) Import(dev dlpack.Device) error {
+func (f *fence) Import(dev dlpack.Device) error {
 	return check(C.ndb_fence_record_default(f.c, cDevice(dev)))
 }
 
-func (f fence) Export(dev dlpack.Device) error {
+func (f *fence) Export(dev dlpack.Device) error {
 	return check(C.ndb_fence_wait_default(f.c, cDevice(dev)))
 }
 
@@ -96,39 +104,36 @@ func cDevice(dev dlpack.Device) C.ndb_device {
 	return C.ndb_device{_type: C.int32_t(dev.Type), id: C.int32_t(dev.ID)}
 }
 
-func (fence) Serves(dev dlpack.Device) bool { return slices.Contains(deviceTypes, dev.Type) }
+func (*fence) Serves(dev dlpack.Device) bool { return slices.Contains(deviceTypes, dev.Type) }
 
-func (f fence) Share() (unsafe.Pointer, error) { return unsafe.Pointer(f.c), nil }
+func (f *fence) InC() unsafe.Pointer { return unsafe.Pointer(f.c) }
 
-func (f fence) Borrow() hooks.Fence { return f }
+// Release makes no driver call, since a deleter may be running it.
+func (f *fence) Release(free func()) {
+	f.free = free
+	switch {
+	case f.isOurs && f.isExported():
+		exported.add(f)
+	case !f.isBusy() || !pending.addWorking(f):
+		f.finish()
+	}
+}
+
+// finish frees the memory of a released fence. It may run foreign code: hold no lock.
+func (f *fence) finish() {
+	if !f.isBorrowed {
+		C.release_fence(f.c)
+	}
+	f.free()
+}
 
 // markBusy comes after the work is in the fence, since reaching the fence clears the mark.
-func (f fence) markBusy()        { atomic.StoreInt32((*int32)(&f.c.busy), 1) }
-func (f fence) isBusy() bool     { return atomic.LoadInt32((*int32)(&f.c.busy)) != 0 }
-func (f fence) isExported() bool { return atomic.LoadInt32((*int32)(&f.c.base.exported)) != 0 }
+func (f *fence) markBusy()        { atomic.StoreInt32((*int32)(&f.c.busy), 1) }
+func (f *fence) isBusy() bool     { return atomic.LoadInt32((*int32)(&f.c.busy)) != 0 }
+func (f *fence) isExported() bool { return atomic.LoadInt32((*int32)(&f.c.base.exported)) != 0 }
 
-func (f fence) catchUp() error { return check(C.ndb_fence_catch_up(f.c)) }
+func (f *fence) catchUp() error { return check(C.ndb_fence_catch_up(f.c)) }
 
-func (f fence) reach(wait bool) (bool, error) {
+func (f *fence) reach(wait bool) (bool, error) {
 	return checkReady(C.ndb_fence_reach(f.c, C.bool(wait)))
-}
-
-func (f fence) release() { C.release_fence(f.c) }
-
-// DelayFree leaves the guard against consumers to the owner of the memory.
-func (f fence) DelayFree(memory hooks.Released) bool {
-	return f.isBusy() && pending.addWorking(f, false, memory)
-}
-
-func (f ownedFence) DelayFree(memory hooks.Released) bool {
-	switch {
-	case f.isExported() && !memory.IsImport():
-		exported.add(memory)
-		f.release()
-		return true
-	case f.isBusy():
-		return pending.addWorking(f.fence, true, memory)
-	}
-	f.release()
-	return false
 }

@@ -7,8 +7,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-
-	"github.com/ndbridge/ndbridge/internal/hooks"
+	"unsafe"
 )
 
 // amount measures pending memory.
@@ -23,28 +22,25 @@ var maxAmount = amount{bytes: 1 << 30, buffers: 1024}
 
 // working is memory that waits for work that ndbridge queued.
 type working struct {
-	fence     fence
-	ownsFence bool
-	memory    hooks.Released
-	bytes     int64
-	place     *list.Element
-	isFresh   bool   // It was released, or used again, since the last drain.
-	seenBy    uint64 // The first drain after that.
+	fence   *fence
+	place   *list.Element
+	isFresh bool   // It was released, or used again, since the last drain.
+	seenBy  uint64 // The first drain after that.
 }
 
 // pendingMemory holds memory from its last reference until our work on it has ended.
 type pendingMemory struct {
 	bytes, buffers atomic.Int64
 
-	mu      sync.Mutex // Never held over a driver call, so that a deleter never waits.
-	working list.List  // Of *working, by last use, so the fresh ones are at the back.
-	byFence map[fence]*working
+	mu      sync.Mutex                  // Never held over a driver call, so that a deleter never waits.
+	working list.List                   // Of *working, by last use, so the fresh ones are at the back.
+	byFence map[unsafe.Pointer]*working // By the fence in C.
 
 	draining sync.Mutex // It guards what follows.
 	drains   uint64
 }
 
-var pending = pendingMemory{byFence: map[fence]*working{}}
+var pending = pendingMemory{byFence: map[unsafe.Pointer]*working{}}
 
 func (m *pendingMemory) count(bytes, buffers int64) {
 	m.bytes.Add(bytes)
@@ -53,16 +49,16 @@ func (m *pendingMemory) count(bytes, buffers int64) {
 
 // addWorking reports whether it took the memory. It need not if the same memory is
 // here already, as happens when a loop passes one tensor again and again.
-func (m *pendingMemory) addWorking(f fence, ownsFence bool, memory hooks.Released) bool {
+func (m *pendingMemory) addWorking(f *fence) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if earlier := m.byFence[f]; earlier != nil {
+	if earlier := m.byFence[f.InC()]; earlier != nil {
 		m.refresh(earlier)
 		return false
 	}
-	w := &working{fence: f, ownsFence: ownsFence, memory: memory, bytes: memory.MarkPending(), isFresh: true}
-	w.place, m.byFence[f] = m.working.PushBack(w), w
-	m.count(w.bytes, 1)
+	w := &working{fence: f, isFresh: true}
+	w.place, m.byFence[f.InC()] = m.working.PushBack(w), w
+	m.count(w.fence.bytes, 1)
 	return true
 }
 
@@ -91,7 +87,7 @@ func reclaim() error {
 
 // reclaimAll waits for all pending memory, exported or not, and frees it.
 func reclaimAll() error {
-	// Freeing an array that lies within another can make that one pending in turn.
+	// Freeing an import that came from our own memory can make that pending in turn.
 	const maxNesting = 4
 	for range maxNesting {
 		pending.draining.Lock()
@@ -113,13 +109,13 @@ func Trim() error {
 func (m *pendingMemory) drain(mode waitMode) error {
 	safe, err := m.takeWorking(mode)
 	m.draining.Unlock()
-	for _, memory := range safe {
-		memory.Free()
+	for _, f := range safe {
+		f.finish()
 	}
 	return err
 }
 
-func (m *pendingMemory) takeWorking(mode waitMode) (safe []hooks.Released, err error) {
+func (m *pendingMemory) takeWorking(mode waitMode) (safe []*fence, err error) {
 	m.drains++
 	fresh := m.takeFresh()
 	for i, w := range fresh {
@@ -137,7 +133,7 @@ func (m *pendingMemory) takeWorking(mode waitMode) (safe []hooks.Released, err e
 			return safe, err
 		}
 		if m.remove(w) {
-			safe = append(safe, w.memory)
+			safe = append(safe, w.fence)
 		}
 	}
 	return safe, nil
@@ -179,10 +175,7 @@ func (m *pendingMemory) remove(w *working) bool {
 		return false
 	}
 	m.working.Remove(w.place)
-	delete(m.byFence, w.fence)
-	m.count(-w.bytes, -1)
-	if w.ownsFence {
-		w.fence.release()
-	}
+	delete(m.byFence, w.fence.InC())
+	m.count(-w.fence.bytes, -1)
 	return true
 }

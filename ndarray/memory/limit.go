@@ -72,13 +72,6 @@ func (b *budget) reserve(size int64, dev dlpack.Device) error {
 	}
 }
 
-// lateFreer is a DeviceAPI that frees late, once its queued work has ended: CUDA's,
-// or an [ndarray.Fencer].
-type lateFreer interface {
-	// FreePending waits for that work, and frees.
-	FreePending() error
-}
-
 // reserveOrReclaim reserves size bytes. Released memory that is still pending must not stand in the way.
 func (b *budget) reserveOrReclaim(size int64, dev dlpack.Device) error {
 	refusal := b.reserve(size, dev)
@@ -86,7 +79,7 @@ func (b *budget) reserveOrReclaim(size int64, dev dlpack.Device) error {
 		return nil
 	}
 	api, _ := ndarray.LookupDevice(dev.Type) // SetLimit has found it.
-	d, ok := api.(lateFreer)
+	d, ok := api.(ndarray.Fencer)
 	if !ok {
 		return refusal
 	}

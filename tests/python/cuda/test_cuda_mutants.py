@@ -21,12 +21,13 @@ FENCE_CALL = r"ndb_fence_(wait|record|follow|catch_up|reach|synchronize)\w*"
 
 # A call, and what stands in for its result.
 GO_CALLS = {
-    r"[\w.]*fence\.(Wait|Record|Synchronize|Follow|Import|Export|catchUp)": ("error", "nil"),
+    r"[\w.]*fence\.(Wait|record|Synchronize|follow|orderImport|catchUp)": ("error", "nil"),
+    r"f\.(Record|orderExport)|follower\.Follow|exchange\.(Import|Export)": ("error", "nil"),
     r"\w+\.(settle|lendAddress)|(api|event)\.Synchronize|synchronizeDevice": ("error", "nil"),
     r"m\.barrier\.wait|b\.waitFor": ("error", "nil"),
     r"b\.allocateAndFree": ("(bool, error)", "true, nil"),
     r"[\w.]*\.(reach|IsDone)": ("(bool, error)", "true, nil"),
-    r"f\.(isBusy|isExported)|[\w.]*fence\.DelayFree": ("bool", "false"),
+    r"f\.(isBusy|isExported)": ("bool", "false"),
     rf"C\.({DRIVER_CALL}|{FENCE_CALL})": ("C.ndb_cuda_result", "C.ndb_cuda_result{}"),
 }
 C_CALLS = {
