@@ -1,6 +1,8 @@
 """The parts of the CUDA protocols that are plain Python."""
 
+import functools
 import operator
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -74,6 +76,21 @@ def _adopt(owner: Any, interface: Mapping[str, Any]) -> Array:
     return _core._cuda_adopt(owner, address or 0, readonly, dtype, shape, strides, stream or 0)
 
 
+# By the id of each Array that has given out its address: a weak reference to it, and an export.
+_lent: dict[int, tuple[object, object]] = {}
+
+
+def _outlast_close(array: Array) -> None:
+    """Keep the memory for as long as the object, which is all that a consumer holds."""
+    if (key := id(array)) in _lent:
+        return
+    try:
+        export = array.__dlpack__(stream=-1, max_version=(1, 0), copy=False)
+    except BufferError as reason:
+        raise AttributeError(f"no __cuda_array_interface__: {reason}") from None
+    _lent[key] = weakref.ref(array, functools.partial(_lent.pop, key)), export
+
+
 def interface_of(array: Array) -> dict[str, Any]:
     """Serve Array.__cuda_array_interface__."""
     if array.closed or array.__dlpack_device__()[0] not in (CUDA, MANAGED):
@@ -82,6 +99,7 @@ def interface_of(array: Array) -> dict[str, Any]:
         raise AttributeError(f"__cuda_array_interface__ cannot name {array.dtype}: use DLPack")
     if not array.is_contiguous() and min(array.stride()) < 0:
         raise AttributeError("a negative stride would abort torch: use DLPack, or .contiguous()")
+    _outlast_close(array)
     typestr = _TYPESTRS[array.dtype]
     strides = tuple(stride * int(typestr[2:]) for stride in array.stride())
     return {

@@ -1,5 +1,5 @@
 /* The C half of _cuda.py and cuda.py. */
-#include "exchange/exchange.h"
+#include "exchange/gpu.h"
 
 /* ---- __cuda_array_interface__ ---- */
 
@@ -7,17 +7,18 @@ static PyObject *lend(PyObject *module, PyObject *array) {
   TAKE_TURN();
   (void)module;
   if (Py_TYPE(array) != array_type) return raise_wrong_type("want an ndbridge.Array", array);
-  ndb_array *block = peek_block(array);
+  ndb_array *block = hold_block(array);
   ndb_cuda_fence *fence;
-  if (!block || find_fence(block, &fence) < 0) return NULL;
-  if (!fence) Py_RETURN_NONE;
-  __atomic_store_n(&fence->base.exported, 1, __ATOMIC_RELAXED);
-  /* torch 2.16 ignores the interface's stream, and by default works on the legacy one. */
-  int device = block->tensor.device.id;
-  if (check_cuda(ndb_fence_wait(fence, device, NDB_CU_STREAM_LEGACY)) < 0 ||
-      check_cuda(ndb_fence_follow(fence, device, 0)) < 0)
-    return NULL;
-  return own_stream_number(device);
+  PyObject *stream = NULL;
+  if (block && find_fence(block, &fence) == 0) {
+    int device = block->tensor.device.id;
+    if (!fence)
+      stream = Py_NewRef(Py_None);
+    else if (order_for_interface(fence, device) == 0)
+      stream = own_stream_number(device);
+  }
+  release_block(block);
+  return stream;
 }
 
 static int find_device(CUdeviceptr address, ndb_device *out) {

@@ -1,5 +1,5 @@
 /* DLPack's stream contract, for CUDA. ndbridge cannot order work on any other device. */
-#include "exchange/exchange.h"
+#include "exchange/gpu.h"
 
 int check_cuda(ndb_cuda_result result) {
   if (!result.code) return 0;
@@ -128,8 +128,7 @@ static int order_for_stream(ndb_array *block, CUstream stream) {
 }
 
 int refuse_stream(const char *want, PyObject *stream) {
-  PyObject *error = PyLong_Check(stream) ? PyExc_BufferError : stream_type_error;
-  PyErr_Format(error, "stream must be %s, got %R", want, stream);
+  PyErr_Format(PyExc_BufferError, "stream must be %s, got %R", want, stream);
   return -1;
 }
 
@@ -183,6 +182,15 @@ static int order_for_own_table(ndb_cuda_fence *fence, int device) {
                                 check_cuda(ndb_fence_record(fence, device, of_torch)) < 0)))
     return -1;
   return check_cuda(ndb_fence_follow(fence, device, reported));
+}
+
+int order_for_interface(ndb_cuda_fence *fence, int device) {
+  CUstream reported, of_torch;
+  /* torch 2.16 ignores the interface's stream, and works on its current one. */
+  if (table_streams(device, &reported, &of_torch) < 0 ||
+      check_cuda(ndb_fence_wait(fence, device, of_torch)) < 0)
+    return -1;
+  return check_cuda(ndb_fence_follow(fence, device, 0));
 }
 
 int order_for_table(ndb_array *block, const exchange_table *table) {

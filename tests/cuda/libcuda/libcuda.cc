@@ -178,9 +178,6 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context) {
   UNDO(*context = thread.contexts.at(--thread.depth); driver.counts["contexts"]--);
 }
 CUresult cuCtxSynchronize() { CALL(schedule.synchronize(driver.all_work(driver.current()))); }
-CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
-  CALL(int device = driver.device_of(context); record(event, device, driver.all_work(device)));
-}
 
 CUresult cuMemAlloc_v2(CUdeviceptr *at, size_t size) { CALL(*at = allocate(Kind::device, size)); }
 CUresult cuMemAllocManaged(CUdeviceptr *at, size_t size, unsigned) {

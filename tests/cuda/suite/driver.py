@@ -66,6 +66,12 @@ def current_context():
     return context.value
 
 
+def is_active(device):
+    active = c_int()
+    _check("cuDevicePrimaryCtxGetState", device, byref(c_uint()), byref(active))
+    return bool(active.value)
+
+
 def free_bytes():
     free = c_size_t()
     call("cuMemGetInfo_v2", byref(free), byref(c_size_t()))

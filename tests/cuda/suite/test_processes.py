@@ -70,3 +70,15 @@ def test_a_jax_with_no_gpu_takes_host_memory():
         ndbridge.cuda.Stream().copy(array, ndbridge.full(64, 9, "int32", "cuda"))
         shared = array.jax()
         assert (shared.unsafe_buffer_pointer(), shared.tolist()) == (array.data_ptr(), [9] * 64)
+
+
+@in_new_interpreter
+def test_pinned_memory_starts_no_other_gpu():
+    if ndbridge.cuda.device_count() < 2:
+        return
+    on_gpu, host = ndbridge.full(4, 7, "int32", "cuda:1"), ndbridge.zeros(4, "int32", "cuda_host")
+    ndbridge.cuda.default_stream(1).copy(host, on_gpu)
+    assert host.numpy().tolist() == [7] * 4
+    host.close()
+    ndbridge.cuda.trim()
+    assert not driver.is_active(0)

@@ -65,9 +65,8 @@ def test_without_the_wait_the_value_is_stale():
 
 @pytest.mark.parametrize("number", [0, -2, 1 << 70, 1.0, "1"])
 def test_other_streams_are_refused(number):
-    with pytest.raises(BufferError, match="stream must be") as caught:
+    with pytest.raises(BufferError, match="stream must be"):
         filled(0).__dlpack__(stream=number)
-    assert isinstance(caught.value, TypeError) == (not isinstance(number, int))
 
 
 def test_a_copy_bumps_the_version_of_its_destination_alone():
@@ -161,10 +160,19 @@ def test_the_interface_as_producer():
         assert not hasattr(other, "__cuda_array_interface__")
 
 
-def test_torch_ignores_the_stream_of_the_interface():
+def test_torch_waits_although_it_ignores_the_stream_of_the_interface(side):
     array, _ = filled_late(19)
-    tensor = torch.as_tensor(array, device="cuda")
-    assert (tensor.data_ptr(), TORCH.read(tensor)) == (array.data_ptr(), {19})
+    with TORCH.on(side):
+        tensor = torch.as_tensor(array, device="cuda")
+        assert (tensor.data_ptr(), TORCH.read(tensor)) == (array.data_ptr(), {19})
+
+
+def test_the_address_in_the_interface_outlives_a_close():
+    with ndbridge.scope():
+        tensors = cupy.asarray(filled(20)), torch.as_tensor(filled(20), device="cuda")
+    ndbridge.cuda.trim()
+    others = [filled(-1) for _ in range(4)]
+    assert (CUPY.read(tensors[0]), TORCH.read(tensors[1])) == ({20}, {20}), others
 
 
 @pytest.mark.parametrize(
