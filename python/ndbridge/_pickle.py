@@ -1,5 +1,6 @@
 """Pickling an array."""
 
+import math
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,7 @@ from ._core import Array
 
 VERSION = 1
 
-Reduction = tuple[Callable[..., Array], tuple[Any, ...]]
+Reduction = tuple[Callable[..., object], tuple[Any, ...]]
 # The dtype, shape, strides, byte offset of the first element, read-only and padded.
 Layout = tuple[str, tuple[int, ...], tuple[int, ...], int, bool, bool]
 
@@ -36,6 +37,11 @@ def reduce(array: Array, protocol: int) -> Reduction:
     return rebuild, (VERSION, data, layout, array.device)
 
 
+def _is_aligned(array: Array) -> bool:
+    element_bytes = array.nbytes // max(math.prod(array.shape), 1)
+    return array.data_ptr() % math.gcd(max(element_bytes, 1), 8) == 0
+
+
 def rebuild(version: int, *state: Any) -> Array:
     """Unpickle an array. Stored pickles name this function, so it must stay here."""
     if version != VERSION:
@@ -43,5 +49,9 @@ def rebuild(version: int, *state: Any) -> Array:
             f"the array was pickled in format {version}; this ndbridge reads format {VERSION}"
         )
     data, layout, device = state
-    array = join(pickle.PickleBuffer(data).raw(), layout)
+    data = pickle.PickleBuffer(data).raw()
+    array = join(data, layout)
+    if not _is_aligned(array):  # A transport, such as Dask, may put a buffer at any address.
+        array.close()
+        array = join(memoryview(bytes(data) if data.readonly else bytearray(data)), layout)
     return array if device == "cpu" else array.to(device)

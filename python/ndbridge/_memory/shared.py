@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from .. import _core, _pickle
 from .._core import Array
-from . import descriptors, shared_search
+from . import descriptors, queues
 
 if TYPE_CHECKING:
     from .._core import _Shape
@@ -24,13 +24,9 @@ if TYPE_CHECKING:
 _received: dict[tuple[int, int], weakref.ref[_core._Segment]] = {}
 
 
-def _locate(array: Array) -> tuple[int, int, object] | None:
-    """The descriptor behind an array or -1, the first element's offset, and any extra owner."""
-    if array.device != "cpu":
-        return None
-    if (location := _core._find_shared(array.data_ptr())) is not None:
-        return *location, None
-    return None if _core._lists_all_shared() else shared_search.find(array.data_ptr())
+def _locate(array: Array) -> tuple[int, int] | None:
+    """The descriptor behind a shared array or -1, and the offset of its first element."""
+    return _core._find_shared(array.data_ptr()) if array.device == "cpu" else None
 
 
 def empty_shared(shape: _Shape, dtype: object = "float32") -> Array:
@@ -57,14 +53,15 @@ def is_shared(x: object) -> bool:
     return _locate(_core.asarray(x)) is not None
 
 
+@queues.failing_at_receiver
 def _send(array: Array) -> _pickle.Reduction:
     if (location := _locate(array)) is not None:
-        descriptor, offset, extra_owner = location
+        descriptor, offset = location
         span, layout = _pickle.split(array)
         if descriptor >= 0:
             start = offset - (array.data_ptr() - span.data_ptr())
             # A memoryview keeps the memory, and so the descriptor, even if the array is closed.
-            offer = descriptors.offer(descriptor, (memoryview(span), extra_owner))
+            offer = descriptors.offer(descriptor, memoryview(span))
             return _receive, (offer, start, layout)
         warnings.warn(
             "this shared array is sent as a copy, because the process closed its file descriptor "

@@ -20,7 +20,6 @@ static struct {
   unsigned long long loads; /* The loader's count when this was filled in. */
   finder **all;
   Py_ssize_t count;
-  bool some_lack_one;
 } finders;
 
 static int count_loads(struct dl_phdr_info *object, size_t size, void *loads) {
@@ -41,12 +40,10 @@ static void add_finder_of(const char *file) {
   void *handle = dlopen(*file ? file : NULL, RTLD_LAZY | RTLD_NOLOAD);
   if (!handle) return;
   finder *find = dlsym(handle, "ndb_find_shared");
-  if (find) {
+  if (find)
     finders.all[finders.count++] = find; /* The handle keeps the library loaded. */
-    return;
-  }
-  if (dlsym(handle, "ndb_abi_version")) finders.some_lack_one = true;
-  dlclose(handle);
+  else
+    dlclose(handle);
 }
 
 static int update_finders(void) {
@@ -80,12 +77,6 @@ static PyObject *find_shared(PyObject *module, PyObject *number) {
     if (finders.all[i](address, &descriptor, &offset))
       return Py_BuildValue("iL", descriptor, (long long)offset);
   Py_RETURN_NONE;
-}
-
-static PyObject *lists_all_shared(PyObject *module, PyObject *unused) {
-  TAKE_TURN();
-  (void)module, (void)unused;
-  return update_finders() < 0 ? NULL : PyBool_FromLong(!finders.some_lack_one);
 }
 
 /* ---- _Segment: a buffer over a received descriptor ---- */
@@ -166,9 +157,7 @@ static int segment_getbuffer(PyObject *self, Py_buffer *view, int flags) {
 }
 
 int init_shared(PyObject *module) {
-  static PyMethodDef functions[] = {{"_find_shared", find_shared, METH_O, NULL},
-                                    {"_lists_all_shared", lists_all_shared, METH_NOARGS, NULL},
-                                    {0}};
+  static PyMethodDef functions[] = {{"_find_shared", find_shared, METH_O, NULL}, {0}};
   static PyMemberDef members[] = {
       {"__weaklistoffset__", T_PYSSIZET, offsetof(SegmentObject, weakrefs), READONLY, NULL}, {0}};
   static PyType_Slot slots[] = {{Py_tp_new, segment_new},

@@ -128,13 +128,16 @@ static int take_record(const ndb_log_record *record, void *unused) {
   return !taken;
 }
 
-/* A library of the first release cannot forward. */
 static __typeof__(ndb_set_log_handler) *setter_of(library *lib) {
-  return (__typeof__(ndb_set_log_handler) *)dlsym(lib->handle, "ndb_set_log_handler");
+  return library_symbol(lib, "ndb_set_log_handler");
 }
 
-void forward_logs_of(library *lib) {
-  if (forwarding && setter_of(lib)) setter_of(lib)(take_record, NULL, min_level);
+int forward_logs_of(library *lib) {
+  if (!forwarding) return 0;
+  __typeof__(ndb_set_log_handler) *set = setter_of(lib);
+  if (!set) return -1;
+  set(take_record, NULL, min_level);
+  return 0;
 }
 
 static PyObject *forward_logs(PyObject *module, PyObject *args) {
@@ -150,7 +153,7 @@ static PyObject *forward_logs(PyObject *module, PyObject *args) {
   forwarding = on, min_level = level;
   FOR_RUNNING(lib) {
     __typeof__(ndb_set_log_handler) *set = setter_of(lib);
-    if (!set) continue;
+    if (!set) return NULL;
     PyThreadState *state = begin_go_unlocked(); /* It waits for the record in progress. */
     set(on ? take_record : NULL, NULL, level);
     end_go_unlocked(state);

@@ -5,7 +5,6 @@
 #include "runtime/runtime.h"
 
 /* Python.h comes first: it selects the GNU interfaces. */
-#include <dlfcn.h>
 #include <pthread.h>
 #include <time.h>
 
@@ -46,10 +45,8 @@ static void on_tick(int number, siginfo_t *info, void *context) {
 
 int start_profile_of(library *lib) {
   if (!folder) return 0;
-  __typeof__(ndb_stop_cpu_profile) *stop = dlsym(lib->handle, "ndb_stop_cpu_profile");
-  if (!stop)
-    return PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
-                            "the profile will lack %s: build it with this ndbridge", lib->path);
+  __typeof__(ndb_stop_cpu_profile) *stop = library_symbol(lib, "ndb_stop_cpu_profile");
+  if (!stop) return -1;
   char path[PATH_MAX];
   snprintf(path, sizeof path, "%s/%d", PyBytes_AsString(folder), profiler_count);
   /* Once it has stopped, Go passes the signal to the handler that it finds now. */

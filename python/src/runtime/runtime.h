@@ -245,7 +245,7 @@ extern PyMethodDef settings_functions[], stats_functions[];
 void init_logs(void);
 void init_profile(void);
 /* For a library that has just started. They do nothing unless Python has asked for that. */
-void forward_logs_of(library *);
+int forward_logs_of(library *);
 int start_profile_of(library *);
 extern PyMethodDef log_functions[], profile_functions[];
 

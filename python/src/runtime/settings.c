@@ -48,8 +48,7 @@ static int apply_num_threads(library *lib) {
 }
 
 int apply_settings(library *lib) {
-  forward_logs_of(lib);
-  if (apply_num_threads(lib) < 0) return -1;
+  if (forward_logs_of(lib) < 0 || apply_num_threads(lib) < 0) return -1;
   for (const settings *s = devices; s; s = s->next)
     if (apply_if_driven(apply_allocator, lib, s) < 0 || apply_if_driven(apply_limit, lib, s) < 0)
       return -1;

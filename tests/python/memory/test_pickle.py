@@ -59,12 +59,13 @@ def test_a_read_only_transport_gives_a_read_only_array():
     assert back.readonly and back.data_ptr() == ndbridge.asarray(received).data_ptr()
 
 
-def test_a_transport_may_misalign_the_elements():
-    data, buffers = out_of_band(ndbridge.asarray(CUBE))
-    back = pickle.loads(data, buffers=[memoryview(bytearray(1) + buffers[0].raw())[1:]])
-    assert back.data_ptr() % 2 == 1
-    assert_holds(back, CUBE)
-    assert_holds(back.astype("float32"), CUBE.astype(np.float32))
+@pytest.mark.parametrize("kind", [bytes, bytearray])
+@pytest.mark.parametrize("source", DENSE)
+def test_elements_that_a_transport_misaligned_are_aligned_again(source, kind):
+    data, buffers = out_of_band(ndbridge.asarray(source))
+    back = pickle.loads(data, buffers=[memoryview(kind(1) + buffers[0].raw())[1:]])
+    assert back.data_ptr() % source.itemsize == 0 and back.readonly == (kind is bytes)
+    assert_holds(back, source)
 
 
 def test_getsizeof_counts_the_elements_of_an_open_array():

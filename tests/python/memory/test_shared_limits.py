@@ -149,15 +149,11 @@ def test_a_send_searches_nothing_in_proc():
     in_fork(child)
 
 
-@pytest.mark.parametrize("release", ["this", "first"])
 @own_process
-def test_shared_memory_of_a_library_that_c_loaded(tmp_path, release):
+def test_shared_memory_of_a_library_that_c_loaded(tmp_path):
     path = Path(shutil.copy(Path(ndbridge.__file__).with_name("libndbridge.so"), tmp_path))
-    if release == "first":
-        path.write_bytes(path.read_bytes().replace(b"ndb_find_shared\0", b"Ndb_find_shared\0", 1))
     library, array = ctypes.CDLL(path), ctypes.c_void_p()
     shape, uint8 = (ctypes.c_int64 * 1)(3), 1 | 8 << 8 | 1 << 16
-    assert hasattr(library, "ndb_find_shared") == (release == "this")
     assert library.ndb_array_empty_shared(shape, 1, uint8, ctypes.byref(array)) == 0
     mapping = re.search(r"(\w+)-.*memfd:ndbridge ", Path("/proc/self/maps").read_text())
     data = (ctypes.c_uint8 * 3).from_address(int(mapping[1], 16))
