@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/ndbridge/ndbridge/dlpack"
+	"github.com/ndbridge/ndbridge/internal/hooks"
 )
 
 // jsonArray is an array in JSON.
@@ -39,8 +40,11 @@ func (a *Array) MarshalJSON() ([]byte, error) {
 	return json.Marshal(jsonArray{a.dtype.String(), a.shape(), data})
 }
 
-// UnmarshalJSON makes a zero Array a new one on the CPU, which must be closed. It reads
-// what [Array.MarshalJSON] writes, and refuses a number that the dtype cannot hold.
+// UnmarshalJSON makes a zero Array a new one on the CPU. It reads what [Array.MarshalJSON]
+// writes, and refuses a number that the dtype cannot hold.
+//
+// The elements lie in Go's own memory, which no statistic or limit counts. So nothing
+// leaks if the decoder goes on to fail, and leaves nobody to close the array.
 func (a *Array) UnmarshalJSON(text []byte) error {
 	if string(text) == "null" {
 		return nil
@@ -173,7 +177,10 @@ func (j jsonBy[T]) decode(list []byte, shape []int64, dtype dlpack.DType) (*Arra
 	if err := checkHolds(shape, DTypeOf[T](), len(values)); err != nil {
 		return nil, err
 	}
-	a, err := scratch(unsafe.Pointer(unsafe.SliceData(values)), shape, DTypeOf[T]()).cloneTo(dtype, dlpack.CPU())
+	a, err := allocate(collectedAlloc{}, shape, dtype, dlpack.CPU())
+	if err == nil {
+		err = copyHeld(a, scratch(unsafe.Pointer(unsafe.SliceData(values)), shape, DTypeOf[T]()))
+	}
 	if err != nil || dtype == DTypeOf[T]() {
 		return a, err
 	}
@@ -185,12 +192,18 @@ func (j jsonBy[T]) decode(list []byte, shape []int64, dtype dlpack.DType) (*Arra
 		}
 		return nil
 	})
-	if err != nil {
-		a.drop()
-		return nil, err
-	}
-	return a, nil
+	return a, err
 }
+
+// collectedAlloc gives zeroed memory that the collector frees, so its arrays cannot leak.
+type collectedAlloc struct{ hooks.Borrowed }
+
+func (collectedAlloc) AllocData(t *dlpack.Tensor) error {
+	t.Data = alignUp(unsafe.Pointer(&make([]byte, t.NumBytes()+cpuAlignment)[0]), cpuAlignment)
+	return nil
+}
+
+func (collectedAlloc) FreeData(*dlpack.Tensor) {}
 
 // isRoundingOf lets a float lose precision but not overflow, and any other value lose nothing.
 func isRoundingOf[T Element](stored, value T) bool {

@@ -3,6 +3,8 @@ package ndarray_test
 import (
 	"encoding/json"
 	"math"
+	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -83,4 +85,35 @@ func TestJSONRefusesWhatItWouldLose(t *testing.T) {
 		require.ErrorIs(t, json.Unmarshal([]byte(text), new(ndarray.Array)), want, text)
 	}
 	require.ErrorIs(t, json.Unmarshal([]byte(`{"dtype": "int8", "shape": [], "data": [1]}`), new(ndarray.In[bool])), ndarray.ErrDType)
+}
+
+func TestADecoderThatFailsLeaksNothing(t *testing.T) {
+	ndtest.CheckLeaks(t)
+	const good = `{"dtype":"float32","shape":[2,2],"data":[1,2,3,4]}`
+	type request struct {
+		X     *ndarray.Array
+		List  []*ndarray.Array
+		Named map[string]*ndarray.Array
+		Count int
+	}
+	before := ndarray.ReadStats()
+	for _, text := range []string{
+		`{"X": @, "Count": "many"}`,
+		`{"X": @, "X": @}`,
+		`{"List": [@, @, {"dtype": "int8", "shape": [1], "data": [128]}]}`,
+		`{"Named": {"a": @, "a": @, "b": 1}}`,
+		`{"X": @, "X": null, "Unknown": 1}`,
+	} {
+		decoder := json.NewDecoder(strings.NewReader(strings.ReplaceAll(text, "@", good)))
+		decoder.DisallowUnknownFields()
+		require.Error(t, decoder.Decode(new(request)), text)
+	}
+	after := ndarray.ReadStats()
+	require.Equal(t, []int64{before.LiveBytes, before.LiveBuffers}, []int64{after.LiveBytes, after.LiveBuffers})
+
+	var a *ndarray.Array
+	require.NoError(t, json.Unmarshal([]byte(good), &a))
+	runtime.GC()
+	require.True(t, a.IsAligned(64))
+	require.Equal(t, "float32[2,2] on cpu [[1 2] [3 4]]", a.String())
 }
