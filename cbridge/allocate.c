@@ -4,15 +4,11 @@ static ndb_status out_of_memory(void) {
   return ndb_fail(NDB_ERR_OUT_OF_MEMORY, "cannot allocate a tensor descriptor");
 }
 
-static inline ndb_status check(const int64_t *shape, int32_t ndim) {
-  NDB_TRY(ndb_check_runtime());
-  return ndb_check_dims(shape, ndim);
-}
-
 /* Makes the block that Go is to bind. */
 static inline ndb_status begin(const int64_t *shape, int32_t ndim, ndb_dtype dtype,
                                ndb_device device, ndb_array **out) {
-  NDB_TRY(check(shape, ndim));
+  NDB_TRY(ndb_check_runtime());
+  NDB_TRY(ndb_check_dims(shape, ndim));
   *out = ndb_block_request(shape, ndim, dtype, device);
   return *out ? NDB_OK : out_of_memory();
 }
@@ -28,8 +24,6 @@ static inline ndb_status end(ndb_status status, ndb_array **out) {
 ndb_status ndb_array_empty(const int64_t *shape, int32_t ndim, ndb_dtype dtype, ndb_device device,
                            ndb_array **out) {
   NDB_REQUIRE_OUT(out);
-  NDB_TRY(check(shape, ndim));
-  if ((*out = ndb_block_unpark(shape, ndim, dtype, device))) return NDB_OK;
   NDB_TRY(begin(shape, ndim, dtype, device, out));
   return end(ndbGoEmpty(*out), out);
 }

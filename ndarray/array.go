@@ -13,9 +13,19 @@ import (
 // allocation.
 const inlineDims = 4
 
-// Array is a layout over a buffer, and one reference to that buffer. The layout
-// never changes, and stays readable after Close. An Array must not be copied.
+// Array is a tensor: a dtype, a shape and strides over a buffer of elements on some
+// device. Close it when you are done, with defer or through a [Scope].
 //
+// To get one:
+//
+//   - [Make] allocates zeros, and also returns them as a slice to fill.
+//   - [Empty] and [Zeros] allocate any dtype on any device.
+//   - [FromSlice] shares a Go slice, and [FromRows] and [PadRows] copy a slice of slices.
+//   - [FromDLPackVersioned] takes another library's tensor, and [FromNDAlloc] your own memory.
+//
+// To read its elements, call [Data], [ToSlice] or [At].
+//
+// The layout never changes, and stays readable after Close. An Array must not be copied.
 // A nil or zero Array counts as closed. Only reading the layout of nil panics.
 type Array struct {
 	offersHooks
@@ -26,7 +36,6 @@ type Array struct {
 	dtype    dlpack.DType
 	closed   atomic.Bool
 	member   membership
-	watched  atomic.Bool // See abandoned.go.
 	readOnly bool
 	padded   bool
 	inline   [2 * inlineDims]int64
@@ -55,7 +64,7 @@ func (a *Array) strides() []int64 { return a.dims[len(a.dims)/2 : len(a.dims) : 
 // hold takes a reference for the length of an operation; drop returns it.
 func (a *Array) hold() error {
 	if a == nil || a.buf == nil {
-		return errorf(ErrClosed, "got a nil or zero Array")
+		return absentError{}
 	}
 	if a.closed.Load() || !a.buf.tryRetain() {
 		return ErrClosed
@@ -118,7 +127,6 @@ func (a *Array) Tensor() (dlpack.Tensor, error) {
 	if err := a.lendAddress(); err != nil {
 		return dlpack.Tensor{}, opError("describe", err)
 	}
-	a.unwatch()
 	t := a.describe()
 	t.Shape, t.Strides = a.Shape(), a.Strides()
 	return t, nil
@@ -129,7 +137,6 @@ func (a *Array) Tensor() (dlpack.Tensor, error) {
 func (a *Array) Close() error {
 	if a != nil && a.buf != nil && a.closed.CompareAndSwap(false, true) {
 		a.leaveScope()
-		a.unwatch()
 		a.drop()
 	}
 	return nil

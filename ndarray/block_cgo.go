@@ -3,7 +3,6 @@
 package ndarray
 
 import (
-	"sync"
 	"unsafe"
 
 	"github.com/ndbridge/ndbridge/dlpack"
@@ -11,30 +10,13 @@ import (
 	"github.com/ndbridge/ndbridge/internal/hooks"
 )
 
-// errNoCgo is set in builds that cannot exchange managed tensors.
-var errNoCgo error
+// errNoCgo is set in builds that cannot exchange managed tensors. A variable that is declared
+// with the type error would keep go doc from listing the constructors under Array.
+var errNoCgo = error(nil)
 
 var errNoBlock = errorf(ErrOutOfMemory, "cannot allocate a tensor descriptor")
 
 func blockCounts() (imports, exports int64) { return block.Counts() }
-
-// releaseParked frees the buffer that C has parked, if any, and returns it for reuse.
-func releaseParked() *buffer {
-	b, _ := block.ReleaseParked().(*buffer)
-	return b
-}
-
-var reviewingReuse sync.Mutex
-
-// reviewReuse follows a change of what a new CPU buffer gets: its allocator, or a record of its origin.
-func reviewReuse() {
-	reviewingReuse.Lock()
-	defer reviewingReuse.Unlock()
-	block.AllowReuse(allocators.get(dlpack.CPU()) == nil && !tracking.Load())
-}
-
-// reusedBuffers counts the new arrays for which C took the parked buffer.
-func reusedBuffers() int64 { return block.Reuses() }
 
 // ToBlock returns a block with its own reference to a's buffer.
 func (hookSet) ToBlock(a *Array) (*block.Block, error) { return a.toBlock((*fence).share) }
@@ -76,7 +58,6 @@ func (hookSet) MoveToBlock(a *Array, request *block.Block) error {
 		a.drop()
 		return err
 	}
-	owner.MayPark = a.buf.mayPark()
 	var t dlpack.Tensor
 	a.describeIn(&t)
 	request.Bind(&t, &owner)

@@ -15,9 +15,3 @@ func (*Array) exportManaged(bool) (unsafe.Pointer, error) { return nil, errNoCgo
 func unwrapExport(managed) (*Array, error) { return nil, errNoCgo }
 
 func blockCounts() (imports, exports int64) { return 0, 0 }
-
-func releaseParked() *buffer { return nil }
-
-func reviewReuse() {}
-
-func reusedBuffers() int64 { return 0 }

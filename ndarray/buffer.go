@@ -25,14 +25,9 @@ type NDAlloc interface {
 //  1. allocate asks an NDAlloc for the memory, and gives the first Array a reference.
 //  2. Each further Array, running operation and block takes a reference of its own.
 //     Array.Close drops an Array's, whether the user or a Scope calls it. C drops a block's.
-//     After a panic, abandoned.go drops those of arrays that nobody can close.
 //  3. Release, on dropping the last one, runs the watchers. If a device may still work
 //     on the memory, the fence keeps the buffer as pending until that work has ended.
 //  4. giveBack returns the memory to the NDAlloc.
-//
-// For a small CPU buffer that only C has used, C may park the reference instead of
-// entering Go to drop it. The next allocation or ReadStats then does step 3, unless it is
-// C's, for the same shape and dtype: that takes the reference back.
 type buffer struct {
 	refs     atomic.Int64
 	id       uint64
@@ -81,7 +76,7 @@ func allocate(alloc NDAlloc, shape []int64, dtype dlpack.DType, dev dlpack.Devic
 	if err := checkShape(shape, int64(dtype.Bits()*dtype.Lanes())); err != nil {
 		return nil, err
 	}
-	b := newBuffer()
+	b := new(buffer)
 	a, t := &b.first, &b.tensor
 	a.setShape(shape)
 	a.buf, a.dtype, a.device = b, dtype, dev
@@ -103,23 +98,8 @@ func allocate(alloc NDAlloc, shape []int64, dtype dlpack.DType, dev dlpack.Devic
 	return a, nil
 }
 
-// newBuffer returns a zero buffer. It first frees the parked one, which must not
-// count towards the peak, and whose place on Go's heap can serve again.
-func newBuffer() *buffer {
-	if b := releaseParked(); b != nil {
-		*b = buffer{}
-		return b
-	}
-	return new(buffer)
-}
-
 // span returns the bytes of b, counted from its Data or Handle.
 func (b *buffer) span() layout.Span { return spanOf(&b.tensor).From(int64(b.tensor.ByteOffset)) }
-
-// mayPark reports whether only the statistics can tell when a new buffer is freed.
-func (b *buffer) mayPark() bool {
-	return b.isPlainCPU() && b.tensor.Device == dlpack.CPU() && b.charge <= maxRecycled && b.watchers.Load() == nil
-}
 
 // isPlainCPU reports whether the memory is straight from the CPU's DeviceAPI.
 func (b *buffer) isPlainCPU() bool {

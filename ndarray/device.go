@@ -150,7 +150,7 @@ var plainAlloc NDAlloc = DeviceAlloc{}
 // Empty returns a row-major array with arbitrary contents. Its memory is from
 // [DeviceAlloc], unless package memory has given dev another allocator.
 func Empty(shape []int64, dtype dlpack.DType, dev dlpack.Device) (*Array, error) {
-	return made(watchIfLarge(empty(shape, dtype, dev)))
+	return made(empty(shape, dtype, dev))
 }
 
 func empty(shape []int64, dtype dlpack.DType, dev dlpack.Device) (*Array, error) {
@@ -168,7 +168,7 @@ func empty(shape []int64, dtype dlpack.DType, dev dlpack.Device) (*Array, error)
 
 // Zeros returns a row-major array in which every bit is zero, allocated as by [Empty].
 func Zeros(shape []int64, dtype dlpack.DType, dev dlpack.Device) (*Array, error) {
-	return made(watchIfLarge(zeros(shape, dtype, dev)))
+	return made(zeros(shape, dtype, dev))
 }
 
 func zeros(shape []int64, dtype dlpack.DType, dev dlpack.Device) (*Array, error) {

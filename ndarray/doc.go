@@ -10,7 +10,7 @@
 //
 // The garbage collector frees nothing: close each Array that you are given.
 // Closing twice is harmless, and using a closed Array gives [ErrClosed].
-// [Make] says what is freed when an exported function panics.
+// Use defer or a [Scope], which also close it after a panic.
 //
 // # Concurrency
 //

@@ -99,9 +99,7 @@ func checkHolds(shape []int64, dtype dlpack.DType, count int) error {
 // Make returns a new row-major array of zeros on the CPU, and its elements. With no shape
 // it is a scalar. The memory is allocated as by [Empty], and so aligned to 64 bytes.
 //
-// The slice is valid until the array is closed. Keep the array for as long as you use the
-// slice: if an exported function panics, each array that Make has returned during its
-// call, and that nothing refers to any more, is closed.
+// The slice is valid until the array is closed.
 func Make[T Element](shape ...int64) (*Array, []T, error) {
 	a, err := empty(shape, DTypeOf[T](), dlpack.CPU())
 	if err != nil {
@@ -115,7 +113,7 @@ func Make[T Element](shape ...int64) (*Array, []T, error) {
 	if !a.buf.startsZero() {
 		clear(data)
 	}
-	a, err = made(watch(a), nil)
+	a, err = made(a, nil)
 	return a, data, err
 }
 
@@ -134,7 +132,6 @@ func Data[T Element](a *Array) ([]T, error) {
 	if err := a.settle(); err != nil {
 		return nil, opError("data", err)
 	}
-	a.unwatch()
 	return unsafe.Slice((*T)(a.data()), a.NumElements()), nil
 }
 

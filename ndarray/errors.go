@@ -26,6 +26,12 @@ var (
 	ErrMalformed = errors.New("malformed tensor")
 )
 
+// absentError is ErrClosed in words that fit an array that was never open.
+type absentError struct{}
+
+func (absentError) Error() string { return "array is nil or zero, as from a map that lacks the name" }
+func (absentError) Unwrap() error { return ErrClosed }
+
 // errorf returns an error of the given kind.
 func errorf(kind error, format string, args ...any) error {
 	return fmt.Errorf("%w: %s", kind, fmt.Sprintf(format, args...))

@@ -16,10 +16,7 @@ type offersHooks = hooks.Offer[hookSet]
 var _ = Array{}.offersHooks // Only other packages use it, which a linter cannot see.
 
 // SetAllocator makes alloc serve [Empty] on dev. Nil is the plain allocator.
-func (hookSet) SetAllocator(dev dlpack.Device, alloc NDAlloc) {
-	allocators.set(dev, alloc)
-	reviewReuse()
-}
+func (hookSet) SetAllocator(dev dlpack.Device, alloc NDAlloc) { allocators.set(dev, alloc) }
 
 // CopyOnStream is [Copy] on a stream of dev. It does not wait for pinned or managed memory.
 func (hookSet) CopyOnStream(dst, src *Array, dev dlpack.Device, stream Stream) error {

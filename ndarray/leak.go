@@ -51,13 +51,12 @@ func TrackLeaks(on bool) (previous bool) {
 	if on {
 		leakProfile()
 	}
-	defer reviewReuse()
 	return tracking.Swap(on)
 }
 
 // trackOrigin is called on each new buffer.
 func (b *buffer) trackOrigin() {
-	if tracking.Load() {
+	if tracking.Load() && b.alloc != (collectedAlloc{}) {
 		b.recordOrigin()
 	}
 }

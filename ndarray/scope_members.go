@@ -34,7 +34,7 @@ func ReadScopeStats() ScopeStats {
 	scopes.mu.Lock()
 	defer scopes.mu.Unlock()
 	stats := scopes.stats
-	stats.CreatedOutside = createdOutside.Load() + reusedBuffers()
+	stats.CreatedOutside = createdOutside.Load()
 	return stats
 }
 

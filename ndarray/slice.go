@@ -115,10 +115,11 @@ func (a *Array) resolveIndex(axis int, index int64) (int64, error) {
 // the loop; to keep one, call [Array.Share]. An error ends the sequence.
 func (a *Array) Rows() iter.Seq2[*Array, error] {
 	return func(yield func(*Array, error) bool) {
-		if a.IsClosed() {
-			yield(nil, opError("rows", ErrClosed))
+		if err := a.hold(); err != nil {
+			yield(nil, opError("rows", err))
 			return
 		}
+		a.drop()
 		if len(a.shape()) == 0 {
 			yield(nil, opError("rows", errorf(ErrShape, "a scalar has no rows")))
 			return

@@ -24,7 +24,6 @@ var totals struct {
 
 // ReadStats returns the current statistics.
 func ReadStats() Stats {
-	releaseParked()
 	foreignImports, exports := blockCounts()
 	bytes := totals.bytes.Load()
 	return Stats{

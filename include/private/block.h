@@ -1,7 +1,8 @@
 /* The block behind ndb_array, and the plain C that reads, imports and exports it.
  *
  * Each Go library and the Python extension has its own copy of this code, and
- * they pass blocks to one another. So the structs here only ever grow. */
+ * they pass blocks to one another. So a change to a struct here needs a new call
+ * version, in call.h. */
 #ifndef NDB_BLOCK_H
 #define NDB_BLOCK_H
 
@@ -57,7 +58,6 @@ typedef struct ndb_fence {
 } ndb_fence;
 
 struct ndb_array {
-  uint64_t size;     /* sizeof(ndb_array) in the library that made the block. */
   ndb_tensor tensor; /* Validated. Shape and strides follow the struct. */
   uint64_t flags;
   int64_t refs; /* Atomic. */

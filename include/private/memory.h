@@ -10,7 +10,7 @@ ndb_status ndb_set_joint_memory_limit(ndb_device device, int64_t max_bytes, int6
 
 /* Whether an address lies in shared memory that this library mapped. If so, it gives the
  * library's own descriptor, or -1 if that has been closed, and the offset in the file.
- * It never enters Go, so it works in a forked child. Release 0.1.0 lacks it. */
+ * It never enters Go, so it works in a forked child. */
 int ndb_find_shared(const void *address, int *descriptor, int64_t *offset);
 
 #endif

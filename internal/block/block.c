@@ -12,7 +12,6 @@ ndb_array *ndb_block_new(int32_t ndim) {
   ndb_array *block = malloc(sizeof *block + 2 * (size_t)ndim * sizeof(int64_t));
   if (!block) return NULL;
   int64_t *dims = (int64_t *)(block + 1);
-  block->size = sizeof *block;
   block->tensor = (ndb_tensor){.ndim = ndim, .shape = dims, .strides = dims + ndim};
   block->flags = 0;
   block->refs = 1;

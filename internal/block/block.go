@@ -37,7 +37,6 @@ import (
 // Block has the layout of ndb_array, and always lies in C memory.
 type Block struct {
 	_       structs.HostLayout
-	_       uint64 // size
 	Tensor  dlpack.RawTensor
 	Flags   dlpack.Flags
 	_       int64 // refs: changed only through C, where the race detector does not misread it
@@ -65,10 +64,6 @@ type Owner struct {
 	Fence  unsafe.Pointer // The ndb_fence of the memory, if any.
 	Lender *Block         // The block that owns the memory, if Holder only borrows it.
 	Pin    bool           // The elements may lie in Go memory.
-	// MayPark lets C put off the release of Holder. That must have no pin and no other user,
-	// and its Release must be quick, run no foreign code and touch no block. [Block.Holder]
-	// withdraws it.
-	MayPark bool
 }
 
 // FlagTransient marks a block whose memory goes when the call that it is lent to returns.
@@ -135,9 +130,6 @@ func (b *Block) Bind(t *dlpack.Tensor, owner *Owner) {
 	b.fence, b.lender = owner.Fence, owner.Lender
 	// Last, since its lock is how the race detector sees that t is read before it is reused.
 	b.context, b.release = bound.put(entry), goRelease
-	if owner.MayPark {
-		b.context |= mayPark
-	}
 }
 
 // Holder returns what b was bound to, or nil if this runtime did not bind it.
@@ -145,7 +137,7 @@ func (b *Block) Holder() Holder {
 	if b.release != goRelease {
 		return nil
 	}
-	return bound.get(atomic.AndUintptr(&b.context, ^uintptr(mayPark)) &^ mayPark)
+	return bound.get(b.context)
 }
 
 // Root returns the block that owns b's memory: the one for a borrower to retain.

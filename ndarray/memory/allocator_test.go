@@ -100,3 +100,14 @@ func TestLimitCoversAnyAllocatorAndSurvivesItsPanic(t *testing.T) {
 	require.NoError(t, memory.SetAllocator(d.Device, nil))
 	must(empty(1000, d.Device)).Close()
 }
+
+func TestALimitedAllocatorCountsTowardsTheLimit(t *testing.T) {
+	require.NoError(t, memory.SetLimit(dlpack.CPU(), 100))
+	defer func() { require.NoError(t, memory.SetLimit(dlpack.CPU(), 0)) }()
+	alloc := memory.Limited(ndarray.DeviceAlloc{}, dlpack.CPU())
+	a, err := ndarray.FromNDAlloc(alloc, []int64{60}, dlpack.Uint8, dlpack.CPU())
+	require.NoError(t, err)
+	defer a.Close()
+	_, err = ndarray.Empty([]int64{60}, dlpack.Uint8, dlpack.CPU())
+	require.ErrorIs(t, err, ndarray.ErrOutOfMemory)
+}

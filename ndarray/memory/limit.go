@@ -15,8 +15,14 @@ import (
 // Zero removes the limit.
 //
 // Only what is allocated under a limit counts, so set it early. Imports, a pool's
-// cache and what is made by [ndarray.FromNDAlloc] do not count.
+// cache and what is made by [ndarray.FromNDAlloc] do not count: see [Limited].
 func SetLimit(dev dlpack.Device, maxBytes int64) error { return setJointLimit(dev, maxBytes, nil) }
+
+// Limited returns alloc under the [SetLimit] of dev, so that the memory it gives to
+// [ndarray.FromNDAlloc] counts. With no limit set, it returns alloc.
+func Limited(alloc ndarray.NDAlloc, dev dlpack.Device) ndarray.NDAlloc {
+	return choiceFor(dev).budget.limit(alloc)
+}
 
 func setJointLimit(dev dlpack.Device, maxBytes int64, used *int64) error {
 	if maxBytes < 0 {
