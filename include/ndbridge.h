@@ -31,7 +31,7 @@
 extern "C" {
 #endif
 
-#define NDB_VERSION "0.2.0"
+#define NDB_VERSION "0.3.0"
 /* Changes only if a program built against this header would break. */
 #define NDB_ABI_VERSION 1
 #define NDB_MAX_DIMS 64
