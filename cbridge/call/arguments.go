@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/ndbridge/ndbridge/cbridge/internal/cabi"
+	"github.com/ndbridge/ndbridge/ndarray"
 )
 
 // Slot is the place of one argument or result.
@@ -53,6 +54,15 @@ func (c *Call) List(param int, s Slot) (Slot, int) {
 func (c *Call) String(param int, s Slot) string {
 	first, count := c.List(param, s)
 	return strings.Clone(unsafe.String((*byte)(first.at), count))
+}
+
+// ReadOnly replaces an array that [Call.Array] gave with a read-only one.
+func (c *Call) ReadOnly(a *ndarray.Array) *ndarray.Array {
+	if a == nil {
+		return nil
+	}
+	defer a.Close()
+	return c.keep(a.AsReadOnly())
 }
 
 // refusal is an error whose message does not repeat its kind.

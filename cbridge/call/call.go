@@ -3,7 +3,7 @@
 // It is for the code that the same release's "ndbridge build" generates, and for
 // nothing else: its API may change in any release. That code lies in the user's
 // module, which is why the package cannot be internal. include/private/call.h
-// gives the C side, which does not change.
+// gives the C side.
 package call
 
 /*
@@ -94,9 +94,7 @@ var calls = sync.Pool{New: func() any { return &Call{tensors: newTensorArguments
 func ndbGoCall(request *C.ndb_call) C.ndb_status {
 	c := calls.Get().(*Call)
 	c.function, c.frame = functions[request.function], (*frame)(request)
-	if newest := arrayHooks.LastBufferID(); !c.run() {
-		freeAbandoned(newest)
-	}
+	c.run()
 	var status C.ndb_status
 	if err := c.finish(); err != nil {
 		status = c.frame.report(err)
@@ -111,8 +109,8 @@ func (c *Call) recycle() {
 	calls.Put(c)
 }
 
-// run reports whether the function returned, and did not panic.
-func (c *Call) run() (returned bool) {
+// run calls the function's body, and makes a panic the call's error.
+func (c *Call) run() {
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.err = panics.New(cause)
@@ -123,7 +121,6 @@ func (c *Call) run() (returned bool) {
 	}
 	c.results.reset(c.function.ResultSize)
 	c.function.Body(c)
-	return true
 }
 
 // finish hands the results to the caller, or frees them.
@@ -209,9 +206,7 @@ var ask = func(f *frame) reply { return reply(C.poll_caller((*C.ndb_call)(f))) }
 func (f *frame) report(err error) C.ndb_status {
 	failure := describe(err)
 	f.message, f.path, f.os_error = cString(failure.message), nil, C.int32_t(failure.errno)
-	if failure.callback != 0 { // Only a caller that has the field can have passed a callback.
-		f.callback_failure = C.uint32_t(failure.callback)
-	}
+	f.callback_failure = C.uint32_t(failure.callback)
 	if failure.path != "" {
 		f.path = cString(failure.path)
 	}

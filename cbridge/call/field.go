@@ -1,9 +1,6 @@
 package call
 
-import (
-	"encoding"
-	"sync"
-)
+import "sync"
 
 // fields keeps one thread from reading half of what another assigns to a property.
 var fields sync.Mutex
@@ -21,16 +18,4 @@ func SetField[T any](field *T, value T) {
 	fields.Lock()
 	defer fields.Unlock()
 	*field = value
-}
-
-// Restore makes an object of what its MarshalBinary returned.
-func Restore[T any, P interface {
-	*T
-	encoding.BinaryUnmarshaler
-}](state []byte) (*T, error) {
-	value := new(T)
-	if err := P(value).UnmarshalBinary(state); err != nil {
-		return nil, err
-	}
-	return value, nil
 }

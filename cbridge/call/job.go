@@ -78,10 +78,8 @@ func (j *job) run(work func()) {
 			j.answerLast()
 		}
 	}()
-	newest := arrayHooks.LastBufferID()
 	if err := protect(func() error { work(); return nil }); err != nil {
 		j.err = err
-		freeAbandoned(newest)
 	}
 	returned = true
 	j.end()

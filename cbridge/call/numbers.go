@@ -23,18 +23,19 @@ func (s *span) tensor() *block.Block {
 
 // Numbers copies a list of numbers or bools, whose dtype is given. It converts those
 // of a tensor by the rules for one number: a value that T cannot hold is refused.
+// The result is never nil.
 func Numbers[T any](c *Call, param int, s Slot, dtype dlpack.DType) []T {
 	b := (*span)(s.at).tensor()
 	if b == nil {
 		first, count := c.List(param, s)
-		return slices.Clone(unsafe.Slice((*T)(first.at), count))
+		return append([]T{}, unsafe.Slice((*T)(first.at), count)...)
 	}
 	count, size := int(b.Shape()[0]), int(unsafe.Sizeof(*new(T)))
 	if from := b.Tensor.DType; count > 0 && dtype != dlpack.Bool && rank(from) > rank(dtype) {
 		c.refuse(param, ndarray.ErrDType, "want %v elements, got %v[%d]: convert it first", dtype, from, count)
 	}
 	if count == 0 || !c.canAllocate(param, count, size) {
-		return nil
+		return []T{}
 	}
 	values := make([]T, count)
 	c.fail(c.convert(param, b, unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), count*size), dtype))

@@ -130,7 +130,7 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "cuda.Stream.copy(oAA)()",
+			Key:        "cuda.Stream.copy(oMM)()",
 			Name:       "Stream.copy",
 			Symbols:    0,
 			ResultSize: 0,
@@ -152,7 +152,7 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "cuda.Stream.use(o[A])()",
+			Key:        "cuda.Stream.use(o[M])()",
 			Name:       "Stream.use",
 			Symbols:    0,
 			ResultSize: 0,

@@ -13,7 +13,7 @@ import (
 func init() {
 	call.Register(
 		&call.Function{
-			Key:        "files.load(yI)(A[s][A][s][s])",
+			Key:        "files.load(yI)(M[s][M][s][s])",
 			Name:       "load",
 			Symbols:    0,
 			ResultSize: 72,
@@ -50,7 +50,7 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "files.load_bytes(AI)(qA[s][A][s][s])",
+			Key:        "files.load_bytes(AI)(qM[s][M][s][s])",
 			Name:       "load_bytes",
 			Symbols:    0,
 			ResultSize: 80,
@@ -88,7 +88,7 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "files.save(ys[s][A][s][s])()",
+			Key:        "files.save(ys[s][M][s][s])()",
 			Name:       "save",
 			Symbols:    0,
 			ResultSize: 0,
@@ -248,7 +248,7 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "files.Stream.result(o)(A[s][A][s][s])",
+			Key:        "files.Stream.result(o)(M[s][M][s][s])",
 			Name:       "Stream.result",
 			Symbols:    0,
 			ResultSize: 72,
@@ -283,7 +283,7 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "files.Stream.save(oys[s][A][s][s])(o)",
+			Key:        "files.Stream.save(oys[s][M][s][s])(o)",
 			Name:       "Stream.save",
 			Symbols:    0,
 			ResultSize: 8,

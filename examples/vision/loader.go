@@ -19,7 +19,7 @@ import (
 // Loader decodes the JPEG and PNG files under a folder. An image's class is the
 // subfolder that it lies in.
 //
-//ndbridge:export
+//ndbridge:export immutable
 type Loader struct {
 	files           []file
 	classes         []string

@@ -1,12 +1,12 @@
 /* How Python and generated C call a user's Go function.
  *
- * A wheel is used with every later Python extension, so nothing here may change:
- * ndb_call only grows. A library that needs more of the extension, such as a new
- * type code, has a higher NDB_CALL_VERSION, and the extension serves them all.
+ * A wheel works only with the ndbridge that has its NDB_CALL_VERSION. After a release, raise that
+ * with any change to this file, to the other private headers that libraries share, or to what
+ * generated Python needs of ndbridge._calls.
  *
  * A function is found by its key: a name, then the types of its arguments and of
- * its results, as in "vision.nms(AAf)(A)". Arguments and results are each one C
- * struct, naturally aligned, whose members have these types:
+ * its results, as in "vision.nms(AAf)(M)" or "stats.total[int32](A)(i)". Arguments and results
+ * are each one C struct, naturally aligned, whose members have these types:
  *
  *   ?        bool
  *   b h i q  int8_t to int64_t
@@ -15,25 +15,24 @@
  *   s y      ndb_span of UTF-8 text, and of bytes
  *   [x]      ndb_span of x
  *   (xy)     a struct of x and y
- *   A        ndb_array *
- *   W        ndb_array * that Go will write, and so not a copy
- *   o        uint64_t, the handle of a Go object or iterator
- *
- * Version 2 adds these, and the names of generic instances, as in "stats.total[int32]":
- *
  *   {kv}     ndb_span of structs of a key and its value
  *   *x       a pointer to x, or NULL
+ *   A        ndb_array * that Go only reads
+ *   W        ndb_array * that Go will write, and so not a copy
+ *   M        ndb_array * that Go may write, unless its parameter is declared read-only
+ *   o        uint64_t, the handle of a Go object or iterator
  *   c(x)(y)  ndb_callback, with arguments x and results y
  *
- * From version 2, an argument whose first word is 0 is nil, if it is optional or a member
- * of a struct. A list of numbers may be given as a tensor: see NDB_SPAN_OF_TENSOR.
+ * An argument whose first word is 0 is nil, if it is optional or a member of a struct.
+ * A list of numbers may be given as a tensor: see NDB_SPAN_OF_TENSOR.
  *
  * Arguments are borrowed. Results belong to the caller, who frees the data of each
  * span and releases each array and handle; these may be null. Text in a result is
  * followed by a NUL. A failed call has no results.
  *
  * Every library has "release(o)()", which gives up a handle and closes the object
- * if no other is left, and "close(o)()", which closes it at once. A function f that
+ * if no other is left, and "close(o)()", which closes it at once. Its "collect()()"
+ * gives the garbage of Go's heap back to the system. A function f that
  * returns an iterator of x comes with "f.next(o)(qx)", whose q is 0 at the end.
  *
  * Generated headers define ndb_string, ndb_complex64, ndb_complex128, ndb_*_list,
@@ -47,7 +46,7 @@
 #include "ndbridge.h"
 #endif
 
-enum { NDB_CALL_VERSION = 2 };
+enum { NDB_CALL_VERSION = 3 };
 
 typedef struct ndb_span {
   void *data;

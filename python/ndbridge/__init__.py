@@ -11,8 +11,9 @@ import sys as _sys
 if _sys.platform != "linux":
     raise ImportError(f"ndbridge's Python package works only on Linux, not on {_sys.platform}.")
 
-# The extension calls the first two, even from a finalizer at exit, when nothing can be imported.
+# The extension calls these modules, even from a finalizer at exit, when nothing can be imported.
 from . import _frameworks, cuda  # noqa: F401
+from ._array import byte_strings as _byte_strings  # noqa: F401
 from ._array import elements as _elements  # noqa: F401
 from ._core import Array, asarray, copy, empty, from_dlpack, full, set_num_threads, zeros
 from ._core import __version__ as __version__

@@ -6,10 +6,12 @@ import contextlib
 import operator
 import os
 import pickle
+import zlib
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from . import _core
+from ._array.byte_strings import bytes_of
 from ._signature import Description, Value
 
 # A larger tensor, or one on a device, is remembered by reference.
@@ -26,6 +28,7 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "float": float,
     "complex": complex,
     "str": os.fspath,
+    "bytes": lambda value: bytes(bytes_of(value)),
 }
 
 
@@ -37,6 +40,30 @@ class Copy:
 
     def __init__(self, pickled: bytes) -> None:
         self.pickled = pickled
+
+
+class Kept:
+    """A tensor that is too large to copy, and a checksum that shows whether it has changed."""
+
+    def __init__(self, array: _core.Array, tensor: object) -> None:
+        self._tensor, self._checksum = tensor, _checksum(array)
+
+    def unchanged(self) -> object:
+        """Returns the tensor."""
+        if _checksum(_core.asarray(self._tensor)) != self._checksum:
+            raise ValueError(
+                "a large tensor has changed since a Go object was made from it, so the object "
+                "cannot be made again: give its Go type MarshalBinary and UnmarshalBinary"
+            )
+        return self._tensor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Copy, (pickle.dumps(_core.asarray(self.unchanged())),)
+
+
+def _checksum(array: _core.Array) -> int:
+    with array.to("cpu") as host, host.contiguous() as packed:
+        return zlib.crc32(memoryview(packed.view(packed.nbytes, "uint8")))
 
 
 def _is_tensor(value: object) -> bool:
@@ -81,15 +108,20 @@ def _freeze(value: Any, wanted: Value) -> Any:
     with contextlib.suppress(Exception):  # If it matters, the call says what is wrong.
         if kind in _CONVERSIONS:
             return _CONVERSIONS[kind](value)
-        if kind in ("in", "out", "array", "bytes", "list"):
+        if kind in ("in", "out", "array", "list"):
             array = _core.asarray(value)
             if array.device == "cpu" and array.nbytes <= MAX_COPIED_BYTES:
                 return Copy(pickle.dumps(array))
+            return Kept(array, value)
     return value
 
 
-def _thaw(value: Any, _: Value) -> Any:
-    return pickle.loads(value.pickled) if isinstance(value, Copy) else value
+def _thaw(value: Any, wanted: Value) -> Any:
+    if isinstance(value, Kept):
+        return value.unchanged()
+    value = pickle.loads(value.pickled) if isinstance(value, Copy) else value
+    # A stored pickle may hold bytes as a tensor of any dtype.
+    return memoryview(value) if wanted.get("kind") == "bytes" and _is_tensor(value) else value
 
 
 class Parameters:

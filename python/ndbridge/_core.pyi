@@ -123,7 +123,6 @@ def _xla_attributes(
 def set_num_threads(count: int, /) -> None: ...
 def _go_function(
     path: bytes | None,
-    version: int,
     name: str,
     module: str,
     doc: str,

@@ -1,18 +1,19 @@
 """The description of a Go function, and what Python's way of calling it follows from that.
 
-A generated module writes each description as a plain dict, so that a later ndbridge can derive
-more from it. Entries are only ever added, and keep their meaning.
+A generated module writes each description as a plain dict.
 """
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Literal, Required, TypeAlias, TypedDict
 
 # Gives what makes each struct and handle in a key, once the module has defined them.
 Classes: TypeAlias = Callable[[], list[object]]
 Role: TypeAlias = Literal["function", "method", "constructor"]
+
+_FLAGS = "optional", "read_only", "varies"
 
 
 class Value(TypedDict, total=False):
@@ -29,6 +30,7 @@ class Value(TypedDict, total=False):
     pattern: list[str]  # As the directive has it: "4", "n", "_", "..." or "batch...".
     default: object
     optional: bool  # Whether None stands for nil.
+    read_only: bool  # Whether Go cannot write to the arrays in it.
     varies: bool  # Whether the instances take it as different types.
     keywords: list[Value]  # The fields of a struct that may be passed one by one.
     # In a backward function: the forward's parameter or result that this is, or is the gradient of.
@@ -68,24 +70,15 @@ class Description(TypedDict, total=False):
     backward: Description
 
 
-def of_names(
-    names: Sequence[str], role: Role, key: str, classes: Classes, *, framework: bool
-) -> Description:
+def of_key(key: str, classes: Classes, *names: str, framework: bool = False) -> Description:
     """Describes a function of which only the key and the parameters' names are known."""
     return {
-        "role": role,
+        "role": "function",
         "parameters": [{"name": name} for name in names],
         "results": [],
         "instances": [(key, classes)],
         "framework": framework,
     }
-
-
-def of_stub(stub: Callable[..., Any], role: Role, key: str, classes: Classes) -> Description:
-    """Describes a function of version 1, whose module has no description."""
-    code = stub.__code__
-    names = code.co_varnames[role == "constructor" : code.co_argcount]
-    return of_names(names, role, key, classes, framework=code.co_kwonlyargcount > 0)
 
 
 def _literal(value: object) -> str:
@@ -121,7 +114,7 @@ def parameters(description: Description) -> tuple[tuple[object, ...], ...]:
         return generic.index(value["type_parameter"]) if is_generic else -1
 
     return tuple(
-        (sys.intern(p["name"]), p.get("optional", False), p.get("varies", False), decides(p))
+        (sys.intern(p["name"]), *(p.get(flag, False) for flag in _FLAGS), decides(p))
         + ((p["default"],) if "default" in p else ())
         for p in description["parameters"]
     )

@@ -29,7 +29,7 @@ class DeviceInfo(_typing.NamedTuple):
     driver_version: int
 
 
-class Stream(_calls.Portable):
+class Stream(_calls.Object):
     """Stream is a queue of work on one GPU."""
 
     @_go.define({
@@ -37,7 +37,6 @@ class Stream(_calls.Portable):
         "parameters": [{"name": "ordinal", "kind": "int", "dtype": "int32"}],
         "results": [{"name": "result", "kind": "object"}],
         "instances": [("cuda.new_stream(i)(o)", lambda: [Stream])],
-        "remembers": True,
     })
     def __init__(self, ordinal: int) -> None:
         """NewStream makes a non-blocking stream."""
@@ -59,7 +58,7 @@ class Stream(_calls.Portable):
             {"name": "src", "kind": "array"},
         ],
         "results": [],
-        "instances": [("cuda.Stream.copy(oAA)()", lambda: [Stream])],
+        "instances": [("cuda.Stream.copy(oMM)()", lambda: [Stream])],
     })
     def copy(self, dst: _calls.TensorLike, src: _calls.TensorLike) -> None:
         """Copy queues a copy."""
@@ -71,7 +70,7 @@ class Stream(_calls.Portable):
             {"name": "arrays", "kind": "list", "element": {"kind": "array"}},
         ],
         "results": [],
-        "instances": [("cuda.Stream.use(o[A])()", lambda: [Stream])],
+        "instances": [("cuda.Stream.use(o[M])()", lambda: [Stream])],
     })
     def use(self, arrays: _typing.Iterable[_calls.TensorLike]) -> None:
         """Use puts the stream after the arrays' work, and their later work after the stream.
@@ -118,7 +117,7 @@ class Stream(_calls.Portable):
         """IsDone reports whether all the work has ended."""
 
 
-class Event(_calls.Portable):
+class Event(_calls.Object):
     """Event is a point in a stream's work, from Stream.record."""
 
     @_go.define({
@@ -165,7 +164,6 @@ def read_device_info(ordinal: int) -> DeviceInfo:
     "parameters": [{"name": "ordinal", "kind": "int", "dtype": "int32"}],
     "results": [{"name": "result", "kind": "object"}],
     "instances": [("cuda.new_stream(i)(o)", lambda: [Stream])],
-    "remembers": True,
 })
 def new_stream(ordinal: int) -> Stream:
     """NewStream makes a non-blocking stream."""

@@ -20,7 +20,7 @@ __all__ = ["Stream", "load", "load_bytes", "save", "descriptor"]
 _go = _calls.stock_library()
 
 
-class Stream(_calls.Portable):
+class Stream(_calls.Object):
     """Stream loads or saves one file through a Python file object. Go cannot call Python,
     so it yields a number of bytes whenever it would read or write, and waits while
     Python moves them.
@@ -31,7 +31,6 @@ class Stream(_calls.Portable):
         "parameters": [],
         "results": [{"name": "result", "kind": "object"}],
         "instances": [("files.new_stream()(o)", lambda: [Stream])],
-        "remembers": True,
     })
     def __init__(self) -> None:
         ...
@@ -76,7 +75,7 @@ class Stream(_calls.Portable):
             {"name": "keys", "kind": "list", "element": {"kind": "str"}},
             {"name": "values", "kind": "list", "element": {"kind": "str"}},
         ],
-        "instances": [("files.Stream.result(o)(A[s][A][s][s])", lambda: [Stream])],
+        "instances": [("files.Stream.result(o)(M[s][M][s][s])", lambda: [Stream])],
     })
     def result(self) -> tuple[_calls.Array, list[str], list[_calls.Array], list[str], list[str]]:
         """Result returns what the function Load would."""
@@ -93,7 +92,7 @@ class Stream(_calls.Portable):
             {"name": "values", "kind": "list", "element": {"kind": "str"}},
         ],
         "results": [{"name": "result", "kind": "iterator", "element": {"kind": "int", "dtype": "int64"}}],
-        "instances": [("files.Stream.save(oys[s][A][s][s])(o)", lambda: [Stream, _go.iterator("files.Stream.save.next(o)(qq)", lambda: [_calls.Iterator])])],
+        "instances": [("files.Stream.save(oys[s][M][s][s])(o)", lambda: [Stream, _go.iterator("files.Stream.save.next(o)(qq)", lambda: [_calls.Iterator])])],
     })
     def save(self, name: _calls.Bytes | _calls.TensorLike, format: _calls.Text, names: _typing.Iterable[_calls.Text], tensors: _typing.Iterable[_calls.TensorLike], keys: _typing.Iterable[_calls.Text], values: _typing.Iterable[_calls.Text]) -> _calls.Iterator[int]:
         """Save writes a file as the function Save would. Answer each number with Take."""
@@ -127,7 +126,7 @@ class Stream(_calls.Portable):
         {"name": "keys", "kind": "list", "element": {"kind": "str"}},
         {"name": "values", "kind": "list", "element": {"kind": "str"}},
     ],
-    "instances": [("files.load(yI)(A[s][A][s][s])", lambda: [])],
+    "instances": [("files.load(yI)(M[s][M][s][s])", lambda: [])],
 })
 def load(path: _calls.Bytes | _calls.TensorLike, dtype: int) -> tuple[_calls.Array, list[str], list[_calls.Array], list[str], list[str]]:
     """Load returns the one array of a file, or else the names and arrays of its tensors,
@@ -149,7 +148,7 @@ def load(path: _calls.Bytes | _calls.TensorLike, dtype: int) -> tuple[_calls.Arr
         {"name": "keys", "kind": "list", "element": {"kind": "str"}},
         {"name": "values", "kind": "list", "element": {"kind": "str"}},
     ],
-    "instances": [("files.load_bytes(AI)(qA[s][A][s][s])", lambda: [])],
+    "instances": [("files.load_bytes(AI)(qM[s][M][s][s])", lambda: [])],
 })
 def load_bytes(data: _calls.TensorLike, dtype: int) -> tuple[int, _calls.Array, list[str], list[_calls.Array], list[str], list[str]]:
     """LoadBytes copies the file at the start of data. It returns the file's size, and then what [Load] does.
@@ -169,7 +168,7 @@ def load_bytes(data: _calls.TensorLike, dtype: int) -> tuple[int, _calls.Array, 
         {"name": "values", "kind": "list", "element": {"kind": "str"}},
     ],
     "results": [],
-    "instances": [("files.save(ys[s][A][s][s])()", lambda: [])],
+    "instances": [("files.save(ys[s][M][s][s])()", lambda: [])],
 })
 def save(path: _calls.Bytes | _calls.TensorLike, format: _calls.Text, names: _typing.Iterable[_calls.Text], tensors: _typing.Iterable[_calls.TensorLike], keys: _typing.Iterable[_calls.Text], values: _typing.Iterable[_calls.Text]) -> None:
     """Save writes what [Load] returns, except that one array comes as tensors without names."""

@@ -1,4 +1,4 @@
-"""The classes that Go objects have in Python.
+"""The base class of Go objects, and how another process makes one again.
 
 A Go type may have a method or a field of any name, and a user may subclass its class. So all
 that is added here starts with _go_.
@@ -10,12 +10,10 @@ import os
 import pickle
 import threading
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from .. import _core
-from .._arguments import Parameters
-from . import origins
-from .origins import Origin, Recipe
+from .._arguments import Arguments, Parameters
 
 PICKLE_VERSION = 1
 
@@ -37,8 +35,39 @@ class Handle(_core._Closing):
         )
 
 
+class Recipe(NamedTuple):
+    """The frozen arguments of the constructor, and the fields assigned since, oldest first."""
+
+    arguments: Arguments
+    assignments: dict[str, Arguments]
+
+
+# What another process makes an object from: a recipe, or the result of MarshalBinary. A string is
+# the reason why there is neither.
+Origin: TypeAlias = Recipe | bytes | memoryview | str
+
+
+class Maker(NamedTuple):
+    """A Go constructor, or the setter of a field."""
+
+    call: Callable[..., Any]
+    parameters: Parameters
+
+
 class Object(Handle):
-    """A Go value with methods. One of call version 1 is no more than this."""
+    """A Go value with methods. Only the subclasses Immutable and Marshaled travel."""
+
+    _go_constructor: ClassVar[Maker]
+    _go_origin: Origin = (
+        "what its methods have changed would be lost. Give its Go type the methods MarshalBinary "
+        "and UnmarshalBinary or, if no method changes it, write //ndbridge:export immutable "
+        "above the type"
+    )
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if constructor := getattr(vars(cls).get("__init__"), "_go_constructor", None):
+            cls._go_constructor = constructor
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         name = type(self).__name__
@@ -53,31 +82,6 @@ class Object(Handle):
 
     def _go_become(self, made: Object) -> None:
         """Takes over a new object. If this had one, that is dropped."""
-        self._handle = made._handle
-
-
-class Maker(NamedTuple):
-    """A Go constructor, or the setter of a field."""
-
-    call: Callable[..., Any]
-    parameters: Parameters
-
-
-class Portable(Object):
-    """An object that another process makes again from the arguments of its constructor."""
-
-    _go_constructor: ClassVar[Maker]
-    _go_origin: Origin = (
-        "it did not come straight from its constructor. Give its Go type the methods "
-        "MarshalBinary and UnmarshalBinary, or make one in the process that needs it"
-    )
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if constructor := getattr(vars(cls).get("__init__"), "_go_constructor", None):
-            cls._go_constructor = constructor
-
-    def _go_become(self, made: Object) -> None:
         vars(self).pop("_go_origin", None)
         vars(self).update((name, vars(made)[name]) for name in _OWN_ATTRIBUTES & vars(made).keys())
 
@@ -108,11 +112,17 @@ class Portable(Object):
             if self._handle.closed:  # By another thread, meanwhile.
                 made.close()
             self._handle = made._handle
-            if isinstance(origin, bytes):
-                del self._go_origin  # It is out of date as soon as the object changes.
+            self._go_forget_origin()
 
-    def _go_make(self, origin: Recipe | bytes) -> Object:
-        if isinstance(origin, bytes):
+    def _go_forget_origin(self) -> None:
+        """It is out of date as soon as the object changes."""
+        del self._go_origin
+
+    def _go_assign(self, name: str, setter: Maker, value: object) -> None:
+        setter.call(self, value)
+
+    def _go_make(self, origin: Recipe | bytes | memoryview) -> Object:
+        if not isinstance(origin, Recipe):
             raise pickle.UnpicklingError(f"{type(self).__name__} has no UnmarshalBinary any more")
         call, parameters = self._go_constructor
         made: Object | None = call(**parameters.thaw(origin.arguments))
@@ -146,7 +156,7 @@ def _without_own(state: Any) -> Any:
     return state
 
 
-def rebuild(version: int, kind: type[Portable], origin: Any) -> Portable:
+def rebuild(version: int, kind: type[Object], origin: Any) -> Object:
     """Unpickle an object. Stored pickles name this function, so it must stay here."""
     if version != PICKLE_VERSION:
         raise pickle.UnpicklingError(
@@ -158,101 +168,3 @@ def rebuild(version: int, kind: type[Portable], origin: Any) -> Portable:
     else:
         vars(instance)["_go_origin"] = Recipe(*origin)
     return instance
-
-
-class Marshaled(Portable):
-    """An object that carries its state to another process."""
-
-    _go_origin: Origin = "its state was not saved"
-    # The generated class has these.
-    _go_save: Callable[..., bytes]
-    _go_restore: ClassVar[Any]
-
-    def __new__(cls, *args: object, **kwargs: object) -> Self:
-        """Watches every instance, however it gets its Go value."""
-        following = super().__new__
-        instance = (
-            following(cls) if following is object.__new__ else following(cls, *args, **kwargs)
-        )
-        origins.save_at_fork(instance)
-        return instance
-
-    def _go_make(self, origin: Recipe | bytes) -> Object:
-        if isinstance(origin, Recipe):  # It was pickled before the type had MarshalBinary.
-            return super()._go_make(origin)
-        made: Object = type(self)._go_restore(origin)
-        return made
-
-    def _go_describe(self) -> Origin:
-        return self._go_save() if self._go_is_here() else self._go_origin
-
-
-class Sized(Object):
-    """An object with a Go method Len."""
-
-    len: Callable[..., int]
-
-    def __len__(self) -> int:
-        return self.len()
-
-    def __bool__(self) -> bool:
-        """Is true even at length 0, unless a subclass has a length of its own."""
-        return type(self).__len__ is Sized.__len__ or len(self) > 0
-
-
-class Printable(Object):
-    """An object with a Go method String."""
-
-    string: Callable[..., str]
-
-    def __repr__(self) -> str:
-        try:
-            return self.string()
-        except Exception:  # It is closed, for instance. A debugger or a log must still show it.
-            return object.__repr__(self)
-
-
-def remembering(constructor: Maker) -> Callable[..., Any]:
-    """Returns the constructor, made to give each object its recipe."""
-    call, parameters = constructor
-
-    def construct(*args: Any, **kwargs: Any) -> Any:
-        named = parameters.name(args, kwargs)
-        if named is None:
-            return call(*args, **kwargs)  # It raises.
-        settled = parameters.settle(named)
-        recipe = Recipe(parameters.freeze(settled), {})
-        made = call(**settled)
-        if made is not None:
-            made._go_origin = recipe
-        return made
-
-    return construct
-
-
-class Field(property):
-    """An exported field of a Go struct."""
-
-    def __init__(self, get: Callable[..., Any], assignment: Maker | None) -> None:
-        super().__init__(get, None if assignment is None else self._assign)
-        self.__doc__ = get.__doc__
-        self.assignment = assignment
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-        super().__set_name__(owner, name)  # type: ignore[misc]
-
-    def _assign(self, instance: Portable, value: object) -> None:
-        assert self.assignment
-        call, parameters = self.assignment
-        if not isinstance(instance._go_origin, Recipe):
-            call(instance, value)
-            return
-        settled = parameters.settle({"value": value})
-        frozen = parameters.freeze(settled)
-        call(instance, **settled)
-        with instance._go_lock():  # Another thread may be assigning another field.
-            arguments, assignments = instance._go_origin
-            # The order matters, since one field may be a part of another.
-            earlier = {name: old for name, old in assignments.items() if name != self._name}
-            instance._go_origin = Recipe(arguments, earlier | {self._name: frozen})

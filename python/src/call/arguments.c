@@ -87,20 +87,23 @@ static int put_complex(PyObject *object, size_t size, char *place) {
   return put_part(object, imaginary, size / 2, place + size / 2);
 }
 
-/* Takes bytes. NULL passes through. */
+/* Takes bytes, or a contiguous memoryview that nothing else can release. NULL passes through. */
 static int point_to_bytes(PyObject *bytes, ndb_span *place, loans *held) {
-  if (!keep_object(held, bytes)) return -1;
-  *place = (ndb_span){PyBytes_AsString(bytes), PyBytes_Size(bytes)};
+  Py_buffer view;
+  if (!keep_object(held, bytes) || PyObject_GetBuffer(bytes, &view, PyBUF_SIMPLE) < 0) return -1;
+  *place = (ndb_span){view.len ? view.buf : "", view.len}; /* NULL would stand for nil. */
+  PyBuffer_Release(&view);
   if (!held->are_results) return 0;
   void *copy = keep_memory(held, place->count, 1);
   if (copy) place->data = memcpy(copy, place->data, place->count);
   return copy ? 0 : -1;
 }
 
-static int put_bytes(const value_type *type, PyObject *object, ndb_span *place, loans *held) {
-  if (PyObject_CheckBuffer(object))
-    return check_bytes(object) < 0 ? -1 : point_to_bytes(PyBytes_FromObject(object), place, held);
-  return is_tensor(object) ? put_list(type, object, place, held) : wrong_type("want bytes", object);
+static int put_bytes(PyObject *object, ndb_span *place, loans *held) {
+  PyObject *bytes = PyBytes_CheckExact(object)
+                        ? Py_NewRef(object)
+                        : CALL_PYTHON("ndbridge._array.byte_strings", "bytes_of", object);
+  return point_to_bytes(bytes, place, held);
 }
 
 static int put_text(PyObject *object, ndb_span *place, loans *held) {
@@ -139,12 +142,15 @@ static int put_handle(PyObject *class, PyObject *object, uint64_t *place, loans 
   return status;
 }
 
-static inline int put_tensor(PyObject *object, bool in_place, ndb_array **place, loans *held) {
+static inline int put_tensor(const value_type *type, PyObject *object, ndb_array **place,
+                             loans *held) {
   loan *entry = add_loan(held);
   if (!entry) return -1;
   entry->object = Py_NewRef(object);
-  entry->written = in_place;
-  return (*place = entry->block = borrow_tensor(object, in_place)) ? 0 : -1;
+  if (!(*place = entry->block = borrow_tensor(object, type->code == 'W'))) return -1;
+  entry->written = type->written && !(entry->block->flags & NDB_FLAG_READ_ONLY);
+  /* A callback's result stays with Go, so there is no later moment to tell autograd. */
+  return entry->written && held->are_results ? note_writes(object) : 0;
 }
 
 /* Kept apart, so that put_argument is small enough to inline. */
@@ -162,7 +168,7 @@ __attribute__((noinline)) static int put_value(const value_type *type, PyObject 
     case 's':
       return put_text(object, place, held);
     case 'y':
-      return put_bytes(type, object, place, held);
+      return put_bytes(object, place, held);
     case '[':
       return put_list(type, object, place, held);
     case '{':
@@ -185,7 +191,6 @@ inline int put_argument(const value_type *type, PyObject *object, void *place, l
     memset(place, 0, type->size);
     return 0;
   }
-  if (type->code == 'A' || type->code == 'W')
-    return put_tensor(object, type->code == 'W', place, held);
+  if (type->code == 'A' || type->code == 'W') return put_tensor(type, object, place, held);
   return put_value(type, object, place, held);
 }

@@ -51,6 +51,7 @@ int handle_of(PyObject *object, uint64_t *handle, PyObject **written);
 typedef struct parameter {
   PyObject *name, *fallback; /* The default is NULL if there is none. */
   int optional;              /* Whether None stands for nil. */
+  int read_only;             /* Whether Go cannot write to the arrays in it. */
   int varies;                /* Whether its type differs between the instances of a function. */
   int decides;               /* The type parameter that its dtype decides, or -1. */
 } parameter;
@@ -59,7 +60,7 @@ typedef struct parameter {
 typedef struct value_type {
   char code;                  /* As in private/call.h. */
   bool optional;              /* Whether None stands for zero bytes. */
-  bool takes_tensor;          /* Whether the library knows NDB_SPAN_OF_TENSOR. */
+  bool written;               /* Whether Go may write to a tensor. An M becomes such an A. */
   ndb_dtype dtype;            /* Of a number or a bool. Otherwise it has no lanes. */
   size_t size, align, offset; /* The offset is within the enclosing struct. */
   Py_ssize_t count;           /* Members of a struct. */
@@ -73,7 +74,7 @@ typedef struct value_type {
 
 /* The arguments and then the results of a key, as two structs linked by next. Their
  * makers are borrowed from the list, in order. Free the result with PyMem_Free. */
-value_type *parse_key(const char *key, PyObject *makers, const parameter *, int count, int version);
+value_type *parse_key(const char *key, PyObject *makers, const parameter *, int count);
 
 /* ---- loans.c ---- */
 
@@ -242,7 +243,7 @@ typedef struct function {
   PyObject *description; /* What _go_function got. It keeps the borrowed fields alive. */
   PyObject *choose_framework;
   const char *title;
-  int version, parameter_count, instance_count, type_parameter_count;
+  int parameter_count, instance_count, type_parameter_count;
   parameter *parameters; /* After them comes `framework`. */
   signature *signature;
   instance *instances; /* One for each choice of dtypes; the last varies fastest. */

@@ -72,7 +72,7 @@ static int put_numbers(const value_type *list, PyObject *object, ndb_span *place
   }
   if (tensor->ndim == 1 && !held->are_results && is_plain_list(tensor, list->inner)) {
     *place = (ndb_span){tensor->data, tensor->shape[0]};
-  } else if (tensor->ndim == 1 && list->takes_tensor) {
+  } else if (tensor->ndim == 1) {
     *place = (ndb_span){entry->block, NDB_SPAN_OF_TENSOR};
   } else {
     return_tensor(entry->object, entry->block);

@@ -4,8 +4,7 @@
 int read_types(const function *f, instance *chosen) {
   PyObject *makers = PyObject_CallNoArgs(chosen->get_makers);
   if (makers && !chosen->arguments) { /* Another thread may have been quicker. */
-    chosen->arguments =
-        parse_key(chosen->key, makers, f->parameters, f->parameter_count, f->version);
+    chosen->arguments = parse_key(chosen->key, makers, f->parameters, f->parameter_count);
     if (chosen->arguments) chosen->makers = Py_NewRef(makers);
   }
   Py_XDECREF(makers);
@@ -128,8 +127,9 @@ static int read_parameters(function *f, PyObject *descriptions) {
   for (int i = count; i >= 0; i--) {
     parameter *p = &f->parameters[i];
     f->signature->keywords[i] = &p->name;
-    if (i < count && !PyArg_ParseTuple(PyTuple_GetItem(descriptions, i), "Uppi|O", &p->name,
-                                       &p->optional, &p->varies, &p->decides, &p->fallback))
+    if (i < count &&
+        !PyArg_ParseTuple(PyTuple_GetItem(descriptions, i), "Upppi|O", &p->name, &p->optional,
+                          &p->read_only, &p->varies, &p->decides, &p->fallback))
       return -1;
     if (p->fallback) f->signature->required = i;
   }
@@ -166,9 +166,9 @@ static PyObject *go_function(PyObject *core, PyObject *args) {
   f->description = Py_NewRef(args);
   PyObject *path, *module, *parameters, *instances, *generic, *result = NULL;
   const char *doc;
-  if (PyArg_ParseTuple(args, "OisOsO!O!O!O", &path, &f->version, &f->title, &module, &doc,
-                       &PyTuple_Type, &parameters, &PyTuple_Type, &instances, &PyTuple_Type,
-                       &generic, &f->choose_framework) &&
+  if (PyArg_ParseTuple(args, "OsOsO!O!O!O", &path, &f->title, &module, &doc, &PyTuple_Type,
+                       &parameters, &PyTuple_Type, &instances, &PyTuple_Type, &generic,
+                       &f->choose_framework) &&
       read_parameters(f, parameters) == 0 && read_instances(f, path, instances, generic) == 0) {
     f->definition = (PyMethodDef){f->title, FASTCALL(call), FASTCALL_KEYWORDS, doc};
     result = PyCFunction_NewEx(&f->definition, self, module);
@@ -179,7 +179,7 @@ static PyObject *go_function(PyObject *core, PyObject *args) {
 
 PyMethodDef call_functions[] = {
     {"_go_function", go_function, METH_VARARGS,
-     "_go_function(path, version, name, module, doc, parameters, instances, type_parameters, "
-     "choose_framework, /)\n--\n\nMake a function that calls Go. See _calls.py."},
+     "_go_function(path, name, module, doc, parameters, instances, type_parameters, "
+     "choose_framework, /)\n--\n\nMake a function that calls Go. See _calls/library.py."},
     {0},
 };

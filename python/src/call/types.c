@@ -6,13 +6,12 @@ typedef struct parser {
   value_type *unused;
   PyObject *makers;
   Py_ssize_t makers_used;
-  int version;
 } parser;
 
 static size_t round_up(size_t n, size_t multiple) { return (n + multiple - 1) & -multiple; }
 
 static size_t size_of(char code) {
-  static const char *const codes_by_size[] = {"?bB", "hH", "iIf", "qQdFAWo*", "Dsy[{"};
+  static const char *const codes_by_size[] = {"?bB", "hH", "iIf", "qQdFAWMo*", "Dsy[{"};
   for (size_t i = 0; code && i < sizeof codes_by_size / sizeof *codes_by_size; i++)
     if (strchr(codes_by_size[i], code)) return (size_t)1 << i;
   return code == 'c' ? sizeof(ndb_callback) : 0;
@@ -25,10 +24,10 @@ static value_type *new_type(parser *p, char code) {
                                                 [NDB_COMPLEX] = "FD",
                                                 [NDB_BOOL] = "?"};
   value_type *type = p->unused++;
-  type->code = code;
+  type->code = code == 'M' ? 'A' : code;
+  type->written = code == 'M' || code == 'W';
   type->size = size_of(code);
   type->align = code == 'F' ? sizeof(float) : Py_MIN(type->size, sizeof(uint64_t));
-  type->takes_tensor = p->version >= 2;
   for (size_t i = 0; i < sizeof codes_by_family / sizeof *codes_by_family; i++)
     if (codes_by_family[i] && strchr(codes_by_family[i], code))
       type->dtype = (ndb_dtype){i, 8 * type->size, 1};
@@ -94,12 +93,11 @@ static value_type *parse_type(parser *p) {
   }
 }
 
-value_type *parse_key(const char *key, PyObject *makers, const parameter *parameters, int count,
-                      int version) {
+value_type *parse_key(const char *key, PyObject *makers, const parameter *parameters, int count) {
   const char *codes = key + strcspn(key, "(");
   value_type *types = PyMem_Calloc(2 * strlen(codes) + 1, sizeof *types);
   if (!types) return (void *)PyErr_NoMemory();
-  parser p = {codes, types, makers, 0, version};
+  parser p = {codes, types, makers, 0};
   if (!parse_signature(&p) || *p.at || types->count != count) {
     PyMem_Free(types);
     return (void *)PyErr_Format(PyExc_ValueError, "cannot read the signature %s", key);
@@ -107,8 +105,10 @@ value_type *parse_key(const char *key, PyObject *makers, const parameter *parame
   /* The types within an argument lie between it and the next. */
   for (value_type *type = types->inner; type; type = type->next, parameters++) {
     type->optional = parameters->optional;
-    for (value_type *part = type; part < (type->next ? type->next : types->next); part++)
+    for (value_type *part = type; part < (type->next ? type->next : types->next); part++) {
       part->parameter = parameters->name;
+      if (parameters->read_only && part->code == 'A') part->written = false;
+    }
   }
   return types;
 }

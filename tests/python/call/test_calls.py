@@ -399,6 +399,12 @@ def test_in_and_out_allocate_nothing_in_go(probe):
     assert probe.mallocs() - before < 100  # The runtime makes a few of its own.
 
 
-def test_a_wheel_from_the_future_is_refused():
-    with pytest.raises(ImportError, match="upgrade ndbridge"):
-        _calls.library(__file__, "libnew.so", version=3)
+@pytest.mark.parametrize(("step", "age"), [(-2, "an older"), (-1, "an older"), (1, "a newer")])
+def test_a_wheel_of_another_call_version_is_refused(step, age):
+    with pytest.raises(ImportError, match=f"{age} ndbridge.*rebuild"):
+        _calls.library(__file__, "libother.so", version=_calls.libraries.CALL_VERSION + step)
+
+
+def test_the_header_has_the_same_call_version():
+    header = (built.ROOT / "include/private/call.h").read_text()
+    assert f"NDB_CALL_VERSION = {_calls.libraries.CALL_VERSION} " in header

@@ -1,5 +1,7 @@
 """Properties, len() and repr() of Go objects."""
 
+import copy
+import json
 import threading
 
 import pytest
@@ -31,9 +33,8 @@ def test_a_subclass_with_a_length_of_its_own_is_false_when_empty():
 
 def test_methods_of_another_shape_stay_methods():
     with things.Panel() as panel:
-        assert (panel.len(3), panel.string(True), panel.url()) == (3, True, "method")
+        assert (panel.len(3), panel.string(True)) == (3, True)
         assert not hasattr(panel, "__len__") and repr(panel).startswith("<things.Panel")
-        assert panel.get_level() == "method" and panel.level == 0
 
 
 def test_go_sees_what_python_assigns():
@@ -52,6 +53,38 @@ def test_go_sees_what_python_assigns():
             panel.from_ = 1
     with pytest.raises(ValueError, match="closed"):
         _ = panel.lower
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "p.tags.append('x')",
+        "p.tags.sort()",
+        "p.tags[0] = 'x'",
+        "del p.tags[:]",
+        "p.scores['x'] = 1",
+        "p.scores.update(x=1)",
+        "p.groups['g'].pop()",
+        "p.groups['g'][0].steps.clear()",
+    ],
+)
+def test_a_change_to_the_copy_of_a_field_is_refused(change):
+    with things.Panel() as panel:
+        panel.tags, panel.groups = ["a"], {"g": [(1, [2])]}
+        with pytest.raises(TypeError, match="assign to the field"):
+            exec(change, {"p": panel})
+        assert (panel.tags, panel.scores, panel.groups) == (["a"], {}, {"g": [(1, [2])]})
+
+
+def test_the_copy_of_a_field_is_otherwise_a_list_or_a_dict():
+    with things.Panel() as panel:
+        panel.tags += "a", "b"
+        panel.tags *= 2
+        panel.scores |= {"c": 1}
+        assert json.dumps([panel.tags, panel.scores]) == '[["a", "b", "a", "b"], {"c": 1.0}]'
+        for own in copy.copy(panel.tags), panel.tags[:], copy.deepcopy(panel.scores):
+            own.clear()
+            assert not own
 
 
 def test_go_keeps_the_array_and_the_object_in_a_field():

@@ -3,6 +3,7 @@
 import copy
 import os
 import pickle
+import re
 import tempfile
 import threading
 import weakref
@@ -16,7 +17,7 @@ import ndbridge
 import projects
 import support
 from ndbridge import _arguments
-from ndbridge._objects import origins
+from ndbridge._objects import marshaled
 
 things = built.Lazy("things")
 
@@ -98,6 +99,63 @@ def test_only_a_large_tensor_is_kept_alive(monkeypatch):
     assert [round_trip(recipe).given() for recipe in recipes] == [r.given() for r in recipes]
 
 
+@pytest.mark.parametrize("duplicate", [round_trip, copy.copy])
+def test_a_large_tensor_that_has_changed_is_noticed(duplicate, monkeypatch):
+    monkeypatch.setattr(_arguments, "MAX_COPIED_BYTES", 8)
+    weights = np.ones(6, "f")[::2]
+    recipe = things.Recipe("", weights=weights)
+    weights[2] = 2
+    with pytest.raises(ValueError, match=r"has changed.*MarshalBinary"):
+        duplicate(recipe).given()
+
+
+BOTH_REMEDIES = r"MarshalBinary and UnmarshalBinary.*//ndbridge:export immutable"
+
+
+@pytest.mark.parametrize("duplicate", [round_trip, copy.copy, copy.deepcopy])
+def test_one_that_methods_may_change_refuses_to_travel(duplicate):
+    with pytest.raises(TypeError, match=BOTH_REMEDIES):
+        duplicate(things.Fitted(1))
+
+
+def test_its_stored_pickle_still_loads_but_then_stays_in_the_process():
+    built.load("things")
+    fitted = pickle.loads(
+        b"cndbridge._objects\nrebuild\n(I1\ncthings\nFitted\n"
+        b"((Voffset\nI1\nd(Voffset\n(Vvalue\nI2\nddttR."
+    )
+    assert round_trip(fitted).offset == fitted.offset == 2
+    fitted.fit(3)
+    with pytest.raises(TypeError, match=BOTH_REMEDIES):
+        pickle.dumps(fitted)
+
+
+def test_a_stored_tensor_of_any_dtype_still_gives_its_raw_bytes():
+    stored = _arguments.Copy(pickle.dumps(ndbridge.full(1, 258, "uint16")))
+    recipe = ndbridge._objects.rebuild(1, things.Recipe, ({"name": "", "data": stored}, {}))
+    assert recipe.given().endswith("[2 1]")
+
+
+def peak_bytes():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
+
+
+@built.own_process
+def test_forks_hold_one_saved_copy_and_free_it():
+    size = 128 << 20
+    heavy = things.Heavy(size)
+    before = support.resident_bytes()
+    for _ in range(3):
+        support.in_fork(lambda: None)
+        assert support.resident_bytes() < before + size // 4
+    assert peak_bytes() < before + size * 1.25
+
+    def child():
+        assert len(heavy) == size
+
+    support.in_fork(child)
+
+
 def test_closing_before_first_use_makes_nothing():
     recipe = things.Recipe("a")
     before = things.counts()
@@ -154,7 +212,7 @@ def test_a_subclass_keeps_its_class_and_attributes():
 @built.own_process
 def test_objects_survive_two_forks():
     diary, unused, recipe = diary_of("a"), diary_of("u"), things.Recipe("r")
-    clone = recipe.clone()
+    clone, fitted = recipe.clone(), things.Fitted(1)
     diary.write("b")
     recipe.stir()
     recipe.name = "s"
@@ -166,6 +224,8 @@ def test_objects_survive_two_forks():
         assert (recipe.name, recipe.stir()) == ("s", 1)
         with pytest.raises(RuntimeError, match=r"does not survive a fork.*MarshalBinary"):
             clone.given()
+        with pytest.raises(RuntimeError, match=BOTH_REMEDIES):
+            fitted.fit(2)
         assert repr(round_trip(unused)) == "Diary[u]"
         support.in_fork(grandchild)
 
@@ -191,7 +251,7 @@ def test_threads_that_meet_at_first_use_make_one_object():
 
 @built.own_process
 def test_a_fork_goes_ahead_when_saving_or_making_fails():
-    origins.SAVING_SECONDS = 1
+    marshaled.SAVING_SECONDS = 1
     private, locked = diary_of("secret"), diary_of("a")
     _first, recipe = things.Recipe(""), things.Recipe("once")
     next(holder := locked.locked())

@@ -232,6 +232,12 @@ def test_a_generic_function_imports_each_tensor_once(kinds):
     assert (kinds.total(x), x.exports) == (2, 1)
 
 
+@pytest.mark.parametrize("empty", [(), np.empty(0, "i8"), np.empty(0, "i4"), torch.empty(0)])
+def test_an_empty_list_of_numbers_is_not_nil(kinds, empty):
+    array, is_nil = kinds.reshaped(empty, b"")
+    assert (array.shape, is_nil) == ((), False)
+
+
 def test_the_module_describes_each_function(kinds, monkeypatch):
     described = {}
 
@@ -293,7 +299,6 @@ def test_a_list_of_numbers_takes_a_tensor_of_any_library(kinds):
         *(array.array("h", [0, 1, 2]), b"\0\1\2"),
     ]:
         assert kinds.echo_lists(f32=value, f64=value)[5:7] == ([0, 1, 2], [0, 1, 2])
-    assert kinds.echo_lists(data=torch.tensor([1, 255])).data == b"\1\xff"
     for rows in torch.eye(2), ndbridge.from_dlpack(np.eye(2)):
         assert kinds.echo_lists(rows=rows).rows == [[1, 0], [0, 1]]
     assert "one axis, got 2 axes" in refusal(TypeError, kinds.echo_lists, f32=np.eye(2))

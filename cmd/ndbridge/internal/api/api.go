@@ -23,21 +23,25 @@ type Package struct {
 
 // Constant is an exported constant.
 type Constant struct {
-	Name  string // In capitals, as in MAX_LEN.
-	Doc   string
-	Value constant.Value
+	Name     string // In capitals, as in MAX_LEN.
+	Doc      string
+	Position token.Position
+	Value    constant.Value
 }
 
 // Class is a Go type that callers hold by a handle.
 type Class struct {
 	Name, Doc   string
+	Position    token.Position
 	Go          *types.Named
 	Package     *Package
 	Constructor *Function // Nil if only other functions make one.
 	Methods     []*Function
 	Properties  []Property
 	// Save and Restore carry its state. They are nil unless it can marshal itself.
-	Save, Restore *Function
+	// Snapshot is Save for Python, which takes the bytes without a copy.
+	Save, Snapshot, Restore *Function
+	Immutable               bool // Whether the directive says that no method changes it.
 }
 
 // Function is a function, a method, or the type of a callback. A method's first
@@ -85,6 +89,7 @@ type Field struct {
 	Pattern  []string       // Nil allows every shape.
 	Default  constant.Value // Nil if there is none, or if it is nil.
 	Optional bool           // Whether the default is nil.
+	ReadOnly bool           // Whether Go cannot write to the arrays in it. See [Function.OnlyReads].
 
 	// Keywords are the fields of a struct parameter that Python may also pass one by
 	// one: those whose names mean nothing else in the function.
@@ -97,6 +102,11 @@ type Field struct {
 
 // IsRequired reports whether Python must pass the parameter.
 func (f Field) IsRequired() bool { return f.Default == nil && !f.Optional && len(f.Keywords) == 0 }
+
+// OnlyReads reports whether each *ndarray.Array that comes to Go through p is read-only.
+func (f *Function) OnlyReads(p Field) bool {
+	return Contains([]Field{p}, (*Type).isArray) && (p.ReadOnly || f.IsOperator && !f.IsResult(p))
+}
 
 // Inputs returns the parameters of f, and then their keywords.
 func (f *Function) Inputs() []*Field {

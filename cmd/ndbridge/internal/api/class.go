@@ -21,7 +21,8 @@ func (l *loader) classOf(s *sourcePackage, named *types.Named) *Class {
 		return c
 	}
 	name := named.Obj().Name()
-	c := &Class{Name: avoidKeywords(name), Doc: s.declaration(name).doc, Go: named, Package: s.Package}
+	d := s.declaration(name)
+	c := &Class{Name: avoidKeywords(name), Doc: d.doc, Position: d.position, Go: named, Package: s.Package}
 	l.classes, s.Classes = append(l.classes, c), append(s.Classes, c)
 	return c
 }

@@ -12,15 +12,13 @@ type Property struct {
 	Get, Set *Function // Set is nil if the field can only be read.
 }
 
-// readProperties takes the fields that Python can hold, and whose names are free. It leaves
-// out the others with no error, since the first release built every such type.
+// readProperties takes the fields that Python can hold, and leaves out the others.
 func (l *loader) readProperties(c *Class) {
+	owners := map[string]string{"close": "the method Close"} // Go's names, by Python's.
+	for _, method := range c.Methods {
+		owners[method.Name] = "the method " + method.GoName
+	}
 	for _, field := range selectableFields(c.Go, c.Go) {
-		name := pythonName(field.Name())
-		if name == "close" || c.method(name) != nil ||
-			slices.ContainsFunc(c.Properties, func(p Property) bool { return p.Name == name }) {
-			continue
-		}
 		isPlain := l.isPlain(field.Type(), nil)
 		if !isPlain && !l.isHeldByReference(field.Type()) {
 			continue
@@ -31,6 +29,11 @@ func (l *loader) readProperties(c *Class) {
 		if err != nil {
 			continue
 		}
+		name, title := pythonName(field.Name()), "the field "+field.Name()
+		if other, taken := owners[name]; taken {
+			l.report(c.Position, sameName(other, title, name))
+		}
+		owners[name] = title
 		p := Property{Name: name, Get: c.implied(Getter, "get_"+name, field.Name(), c.receiver(), []Field{{Name: "value", Type: t}})}
 		at.fromPython, at.mustBeNamed = true, true
 		if isPlain && l.canImport(field.Type()) {

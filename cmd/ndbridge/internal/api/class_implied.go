@@ -14,6 +14,7 @@ const (
 	Getter
 	Setter
 	Saver    // Calls MarshalBinary.
+	Snapshot // Calls MarshalBinary, and returns an array over its bytes.
 	Restorer // Calls UnmarshalBinary on a zero value, and returns that.
 )
 
@@ -21,14 +22,14 @@ func (c *Class) receiver() []Field { return []Field{{Name: "self", Type: c.objec
 
 func (c *Class) implied(job Implied, name, goName string, params, results []Field) *Function {
 	return &Function{
-		Name: name, GoName: goName, Package: c.Package, Class: c, Implied: job,
-		Params: layOut(params), Results: layOut(results), ReturnsError: job == Saver || job == Restorer,
+		Name: name, GoName: goName, Position: c.Position, Package: c.Package, Class: c, Implied: job,
+		Params: layOut(params), Results: layOut(results), ReturnsError: job != Getter && job != Setter,
 	}
 }
 
 // Implied returns the functions behind the properties of c, and those that carry its state.
 func (c *Class) Implied() []*Function {
-	all := []*Function{c.Save, c.Restore}
+	all := []*Function{c.Save, c.Snapshot, c.Restore}
 	for _, p := range c.Properties {
 		all = append(all, p.Get, p.Set)
 	}
@@ -73,6 +74,7 @@ func (c *Class) readState() {
 	state := []Field{{Name: "state", Type: &Type{Kind: Bytes, Go: bytes, Elem: element}}}
 	c.Save = c.implied(Saver, "save_state", "MarshalBinary", c.receiver(), state)
 	c.Save.Doc = "Returns what MarshalBinary does."
+	c.Snapshot = c.implied(Snapshot, "snapshot", "MarshalBinary", c.receiver(), []Field{{Name: "state", Type: &Type{Kind: Array}}})
 	c.Restore = c.implied(Restorer, "from_state", "UnmarshalBinary", state, []Field{{Name: "result", Type: c.object()}})
 	c.Restore.Doc = "Makes an object of a saved state, which may be another process's."
 }

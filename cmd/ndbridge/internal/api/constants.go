@@ -3,26 +3,30 @@ package api
 import (
 	"go/constant"
 	"go/types"
-	"slices"
 	"strings"
 )
 
 // readConstants takes every exported constant. It runs once all other names are known.
 func (l *loader) readConstants(s *sourcePackage) {
-	isTaken := func(name string) bool {
-		return slices.ContainsFunc(s.Constants, func(c Constant) bool { return c.Name == name }) ||
-			slices.ContainsFunc(s.Classes, func(c *Class) bool { return c.Name == name }) ||
-			slices.ContainsFunc(l.structs, func(t *Type) bool { return t.Home == s.Package && t.Name == name })
+	owners := map[string]string{} // Go's names, by Python's.
+	for _, c := range s.Classes {
+		owners[c.Name] = c.Go.Obj().Name()
+	}
+	for _, t := range l.structs {
+		if t.Home == s.Package {
+			owners[t.Name] = t.Name
+		}
 	}
 	for _, d := range s.declarations {
 		object, ok := s.types.Scope().Lookup(d.name).(*types.Const)
 		if !ok {
 			continue
 		}
-		c := Constant{Name: strings.ToUpper(SnakeCase(d.name)), Doc: d.doc, Value: ofKind(object.Val(), object.Type())}
-		for isTaken(c.Name) {
-			c.Name += "_"
+		c := Constant{Name: strings.ToUpper(SnakeCase(d.name)), Doc: d.doc, Position: d.position, Value: ofKind(object.Val(), object.Type())}
+		if other, taken := owners[c.Name]; taken {
+			l.report(d.position, sameName(other, d.name, c.Name))
 		}
+		owners[c.Name] = d.name
 		s.Constants = append(s.Constants, c)
 	}
 }

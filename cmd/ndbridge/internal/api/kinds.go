@@ -83,6 +83,8 @@ var scalars = map[types.BasicKind]ScalarType{
 // IsTensor reports whether t is an In, an Out or an Array.
 func (t *Type) IsTensor() bool { return t.Kind == In || t.Kind == Out || t.Kind == Array }
 
+func (t *Type) isArray() bool { return t.Kind == Array }
+
 // IsHalf reports whether t is a 16-bit float, which crosses as a float32.
 func (t *Type) IsHalf() bool { return t.Kind == Scalar && isHalf(t.Go) }
 
@@ -194,6 +196,8 @@ func (t *Type) Code() string {
 		return "c" + t.Func.code()
 	case Out:
 		return "W"
+	case Array:
+		return "M"
 	}
 	return "A"
 }

@@ -183,12 +183,13 @@ func (l *loader) read() []*Package {
 	for _, s := range l.sources {
 		l.checkDistinct(s.Functions)
 		l.readBackwards(s)
-		l.readConstants(s)
 	}
-	// These come last, so that they change nothing that a directive asks for.
 	for _, c := range l.classes {
 		c.readState()
 		l.readProperties(c)
+	}
+	for _, s := range l.sources {
+		l.readConstants(s)
 	}
 	return packages
 }
@@ -206,10 +207,13 @@ func (l *loader) readDeclaration(s *sourcePackage, d *declaration) error {
 		if !ok || named.TypeParams().Len() > 0 || types.IsInterface(named) {
 			return errors.New("an alias, an interface or a generic type cannot be a class: wrap it in a struct")
 		}
-		if !isMethod && strings.TrimSpace(d.settings) != "" {
-			return errors.New("a type takes no patterns or defaults: write them in a directive above the method")
+		switch c, settings := l.classOf(s, named), strings.TrimSpace(d.settings); {
+		case isMethod:
+		case settings == "immutable":
+			c.Immutable = true
+		case settings != "":
+			return errors.New("a type takes no patterns or defaults, only the word immutable: write them in a directive above the method")
 		}
-		l.classOf(s, named)
 	case *types.Const:
 		if strings.TrimSpace(d.settings) != "" {
 			return errors.New("a constant takes no patterns or defaults: remove them")

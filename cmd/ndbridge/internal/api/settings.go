@@ -13,7 +13,7 @@ import (
 	"strings"
 )
 
-// setting is one entry of a directive: a shape pattern or a default value.
+// setting is one entry of a directive: a shape pattern, a default value or "readonly".
 type setting struct{ name, value string }
 
 var settingSyntax = regexp.MustCompile(`^([\pL\pN_]+)=(\[[^\[\]]*\]|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`" + `|[^\s"'\[]\S*)\s*`)
@@ -36,7 +36,10 @@ func (f *Function) apply(settings []setting, home *types.Package) error {
 	inputs := f.Inputs()
 	for _, s := range settings {
 		what, apply := "default", func(input *Field) error { return input.setDefault(s.value, home) }
-		if s.value[0] == '[' {
+		switch {
+		case s.value == "readonly":
+			what, apply = "promise", f.setReadOnly
+		case s.value[0] == '[':
 			what, apply = "pattern", func(input *Field) error { return f.setPattern(input, s.value[1:len(s.value)-1]) }
 		}
 		i := slices.IndexFunc(inputs, func(p *Field) bool { return p.GoName != "" && p.GoName == s.name || p.Name == s.name })
@@ -52,6 +55,17 @@ func (f *Function) apply(settings []setting, home *types.Package) error {
 			return fmt.Errorf("parameter %s: %w", p.Name, unsupported(p.Type.Go, "use the value, or make it optional with "+p.Name+"=nil"))
 		}
 	}
+	return nil
+}
+
+func (f *Function) setReadOnly(param *Field) error {
+	switch {
+	case !Contains([]Field{*param}, (*Type).isArray):
+		return fmt.Errorf("%s holds no *ndarray.Array: remove readonly", param.GoName)
+	case indexOf(f.Params, param.Name) < 0:
+		return fmt.Errorf("%s is a field: write the name of its struct's parameter instead", param.GoName)
+	}
+	param.ReadOnly = true
 	return nil
 }
 

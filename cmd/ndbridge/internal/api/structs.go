@@ -128,6 +128,5 @@ func (l *loader) isTaken(s *Type) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(home.Constants, func(c Constant) bool { return c.Name == s.Name }) ||
-		slices.ContainsFunc(l.structs, func(known *Type) bool { return known.Home == s.Home && known.Name == s.Name })
+	return slices.ContainsFunc(l.structs, func(known *Type) bool { return known.Home == s.Home && known.Name == s.Name })
 }

@@ -59,7 +59,7 @@ func C(library string, packages []*api.Package) (CCode, error) {
 	for _, p := range packages {
 		c.constants(p)
 		for _, f := range p.All() {
-			if f.Implied == api.Declared && !f.IsAlsoExported {
+			if f.Implied != api.Snapshot && !f.IsAlsoExported {
 				c.function(f)
 			}
 		}
@@ -67,7 +67,6 @@ func C(library string, packages []*api.Package) (CCode, error) {
 			c.closer(c.typeName(&api.Type{Kind: api.Object, Class: class}, nil), "Waits for running calls, and closes the object.")
 		}
 	}
-	c.implied(packages)
 	header := fmt.Sprintf(cIntroduction, banner, library) + c.types.String() + "\n" + c.declarations.String() +
 		"\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n"
 	return CCode{header, c.definitions.String(), c.functions}, errors.Join(c.problems...)
@@ -81,11 +80,16 @@ func (c *cFiles) reserve(name string, owner any) bool {
 	} else if first != owner {
 		where := ""
 		for _, party := range []any{first, owner} {
-			if f, ok := party.(*api.Function); ok && f.Position.IsValid() {
-				where = f.Position.String() + ": "
+			switch party := party.(type) {
+			case *api.Constant:
+				where = party.Position.String() + ": "
+			case *api.Function:
+				if party.Position.IsValid() {
+					where = party.Position.String() + ": "
+				}
 			}
 		}
-		c.problems = append(c.problems, fmt.Errorf("%stwo things are named %s in C: rename a function or a type", where, name))
+		c.problems = append(c.problems, fmt.Errorf("%stwo things are named %s in C: rename a function, a type, a field or a constant", where, name))
 	}
 	return !taken
 }

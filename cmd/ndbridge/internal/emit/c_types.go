@@ -151,9 +151,10 @@ func members(declarations []string) string {
 
 // constants defines a macro for each constant, unless the program has one of that name.
 func (c *cFiles) constants(p *api.Package) {
-	for _, constant := range p.Constants {
-		if literal := cLiteral(constant.Value); literal != "" {
-			c.types.line("\n%s#ifndef %s\n#define %[2]s %s\n#endif", cComment(constant.Doc), strings.ToUpper(p.Name)+"_"+constant.Name, literal)
+	for i, constant := range p.Constants {
+		name, literal := strings.ToUpper(p.Name)+"_"+constant.Name, cLiteral(constant.Value)
+		if literal != "" && c.reserve(name, &p.Constants[i]) {
+			c.types.line("\n%s#ifndef %s\n#define %[2]s %s\n#endif", cComment(constant.Doc), name, literal)
 		}
 	}
 }

@@ -2,7 +2,6 @@ package emit
 
 import (
 	"fmt"
-	"maps"
 	"strings"
 
 	"github.com/ndbridge/ndbridge/cmd/ndbridge/internal/api"
@@ -16,28 +15,15 @@ func (g *goFile) implied(f *api.Function, arguments []string) (string, []string)
 		return "call.Field", []string{"out", "&" + member}
 	case api.Setter:
 		return "call.SetField", []string{"&" + member, arguments[1]}
+	case api.Snapshot:
+		return "call.Snapshot", arguments
 	case api.Restorer:
 		return "call.Restore[" + g.typeName(f.Class.Go) + "]", arguments
 	}
 	return member, nil
 }
 
-// implied declares the functions that no directive asks for. They come last, and take
-// only the names that are left.
-func (c *cFiles) implied(packages []*api.Package) {
-	for _, p := range packages {
-		for _, class := range p.Classes {
-			for _, f := range class.Implied() {
-				trial := &cFiles{owners: maps.Clone(c.owners)} // Its types need names too.
-				if trial.function(f); trial.problems == nil {
-					c.function(f)
-				}
-			}
-		}
-	}
-}
-
-// bases lists what a class derives from. python/ndbridge/_objects.py has their behaviour.
+// bases lists what a class derives from. python/ndbridge/_objects has their behaviour.
 func bases(class *api.Class) string {
 	var all []string
 	if class.HasLen() {
@@ -46,10 +32,15 @@ func bases(class *api.Class) string {
 	if class.HasString() {
 		all = append(all, "_calls.Printable")
 	}
-	if class.Save != nil {
-		return strings.Join(append(all, "_calls.Marshaled"), ", ")
+	switch {
+	case class.Save != nil:
+		all = append(all, "_calls.Marshaled")
+	case class.Immutable:
+		all = append(all, "_calls.Immutable")
+	case all == nil:
+		return "_calls.Object"
 	}
-	return strings.Join(append(all, "_calls.Portable"), ", ")
+	return strings.Join(all, ", ")
 }
 
 // remembers reports whether f is a constructor whose arguments an object has to keep.
@@ -58,7 +49,7 @@ func remembers(f *api.Function) bool {
 		return false
 	}
 	class := f.Results[0].Type.Class
-	return class.Constructor == f && class.Save == nil
+	return class.Constructor == f && class.Immutable && class.Save == nil
 }
 
 func (p *pythonFile) class(class *api.Class) {
@@ -81,9 +72,10 @@ func (p *pythonFile) class(class *api.Class) {
 	}
 	if class.Save != nil && !p.Stub {
 		p.line("")
-		p.function(class.Save, "method", "_go_save", indent)
+		p.function(class.Snapshot, "method", "_go_save", indent)
 		p.line("\n%s@_builtins.staticmethod", indent)
 		p.function(class.Restore, "function", "_go_restore", indent)
+		p.line("\n%s_go_collect = _go.collector()", indent)
 	}
 }
 
@@ -97,9 +89,9 @@ func (p *pythonFile) property(class *api.Class, property api.Property, indent st
 		p.line("\n%s%s = _go.field(%q, %s, %s)", indent, name, class.Name+"."+name, p.description(get, "method", indent), setter)
 		return
 	}
-	p.line("\n%s@_builtins.property\n%[1]sdef %s(self) -> %s: ...", indent, name, p.resultAnnotation(get, usage{tensor: "_calls.Array"}))
+	p.line("\n%s@_builtins.property\n%[1]sdef %s(self) -> %s: ...", indent, name, p.resultAnnotation(get, usage{tensor: "_calls.Array", frozen: true}))
 	if set != nil {
-		value := p.annotation(set.Params[1].Type, usage{true, tensorLike})
+		value := p.annotation(set.Params[1].Type, usage{toGo: true, tensor: tensorLike})
 		if set.Params[1].Optional {
 			value = append(value, "None")
 		}

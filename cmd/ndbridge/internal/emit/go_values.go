@@ -14,10 +14,14 @@ type source struct {
 	param    int  // The index in call.Function.Params, for patterns and messages.
 	optional bool // Whether null stands for nil.
 	owned    bool // Whether it is a callback's result, which Go must free.
+	readOnly bool // Whether the arrays in it are.
 }
 
 // within returns the source of a part of the value.
-func (s source) within(slot string) source { return source{slot: slot, param: s.param, owned: s.owned} }
+func (s source) within(slot string) source {
+	s.slot, s.optional = slot, false
+	return s
+}
 
 func at(slot string, offset int) string {
 	if offset == 0 {
@@ -49,6 +53,9 @@ func (g *goFile) read(t *api.Type, from source) string {
 		g.line("%s := %s(c.String(%d, %s))", v, g.typeName(t.Go), param, slot)
 	case api.Array:
 		g.line("%s := c.Array(%d, %s)", v, param, slot)
+		if from.readOnly {
+			g.line("%s = c.ReadOnly(%[1]s)", v)
+		}
 	case api.In, api.Out:
 		function := t.Go.(*types.Named).Obj().Name()
 		if from.owned {
@@ -91,9 +98,6 @@ func (g *goFile) readPresent(v string, t *api.Type, from source) {
 		return
 	}
 	g.line("%s = %s", v, g.read(t, from.within(from.slot)))
-	if (t.Kind == api.Bytes || t.Kind == api.List) && t.Elem.Kind == api.Scalar {
-		g.line("if %s == nil {\n%[1]s = %s{}\n}", v, g.typeName(t.Go))
-	}
 }
 
 // readPart is read for a part of a value. If the part is refused, the arguments for
@@ -181,7 +185,7 @@ func (g *goFile) readCallback(v string, t *api.Type, from source) {
 	g.line("}, func(c *call.Call, slot call.Slot) {")
 	var values []string
 	for _, r := range f.Results {
-		values = append(values, g.read(r.Type, source{slot: at("slot", r.Offset), param: from.param, owned: true}))
+		values = append(values, g.read(r.Type, source{slot: at("slot", r.Offset), param: from.param, owned: true, readOnly: from.readOnly}))
 	}
 	for i, value := range values {
 		g.line("if c.OK() {\n%s = %s\n}", results[i], value)

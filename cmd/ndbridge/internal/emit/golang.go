@@ -171,7 +171,7 @@ func (g *goFile) function(f *api.Function) {
 	g.line("Body: func(c *call.Call) {")
 	var arguments []string
 	for i, p := range f.Params {
-		arguments = append(arguments, g.read(p.Type, source{slot: at("c.Arguments()", p.Offset), param: i, optional: p.Optional}))
+		arguments = append(arguments, g.read(p.Type, source{slot: at("c.Arguments()", p.Offset), param: i, optional: p.Optional, readOnly: f.OnlyReads(p)}))
 	}
 	g.checkResults(f, arguments)
 	g.line("if !c.Ready() {\nreturn\n}")

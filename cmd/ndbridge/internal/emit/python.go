@@ -10,7 +10,7 @@ import (
 )
 
 // callVersion is NDB_CALL_VERSION. It covers ndbridge._calls as well.
-const callVersion = 2
+const callVersion = 3
 
 // Module says how to write the Python module of one package.
 type Module struct {
@@ -108,7 +108,7 @@ func (p *pythonFile) constant(c api.Constant) {
 func (p *pythonFile) namedTuple(variants []*api.Type) {
 	t := variants[0]
 	isInput := slices.ContainsFunc(variants, func(t *api.Type) bool { return t.IsInput })
-	u := usage{!slices.ContainsFunc(variants, func(t *api.Type) bool { return t.IsOutput }), p.resultTensor()}
+	u := usage{toGo: !slices.ContainsFunc(variants, func(t *api.Type) bool { return t.IsOutput }), tensor: p.resultTensor()}
 	bases := "_typing.NamedTuple"
 	p.line("\n")
 	switch {

@@ -19,6 +19,7 @@ const (
 type usage struct {
 	toGo   bool
 	tensor string
+	frozen bool // Whether its lists and dicts cannot be changed.
 }
 
 // builtin names one of Python's types, even if the module has taken the name.
@@ -55,6 +56,10 @@ func (p *pythonFile) annotation(t *api.Type, u usage) []string {
 		}
 		return fromGo
 	}
+	sequence, mapping := p.builtin("list"), p.builtin("dict")
+	if u.frozen {
+		sequence, mapping = "_typing.Sequence", "_typing.Mapping"
+	}
 	of := func(t *api.Type) string { return union(p.annotation(t, u)) }
 	one := func(text string) []string { return []string{text} }
 	switch t.Kind {
@@ -65,7 +70,7 @@ func (p *pythonFile) annotation(t *api.Type, u usage) []string {
 	case api.Bytes, api.List:
 		list := choose("_calls.Bytes", p.builtin("bytes"))
 		if t.Kind == api.List {
-			list = choose("_typing.Iterable", p.builtin("list")) + "[" + of(t.Elem) + "]"
+			list = choose("_typing.Iterable", sequence) + "[" + of(t.Elem) + "]"
 		}
 		if u.toGo && t.Elem.Kind == api.Scalar {
 			return []string{list, tensorLike}
@@ -77,7 +82,7 @@ func (p *pythonFile) annotation(t *api.Type, u usage) []string {
 		if u.toGo && t.Fields[0].Type.Kind == api.Struct {
 			key = "_typing.Any"
 		}
-		return one(choose("_typing.Mapping", p.builtin("dict")) + "[" + key + ", " + of(t.Fields[1].Type) + "]")
+		return one(choose("_typing.Mapping", mapping) + "[" + key + ", " + of(t.Fields[1].Type) + "]")
 	case api.Struct:
 		name := p.className(t)
 		if p.Stub && holdsTensors(t) {
@@ -122,7 +127,7 @@ func (p *pythonFile) callable(f *api.Function) string {
 	}
 	result := p.builtin("object") // It is ignored.
 	if len(f.Results) > 0 {
-		result = p.resultAnnotation(f, usage{true, tensorLike})
+		result = p.resultAnnotation(f, usage{toGo: true, tensor: tensorLike})
 	}
 	return "_typing.Callable[[" + strings.Join(params, ", ") + "], " + result + "]"
 }
@@ -206,7 +211,7 @@ func (p *pythonFile) parameters(f *api.Function, o overload) []string {
 			params = append(params, input.Name)
 			continue
 		}
-		u := usage{true, tensorLike}
+		u := usage{toGo: true, tensor: tensorLike}
 		if i == o.follows {
 			u.tensor = firstTensor
 		}

@@ -40,6 +40,9 @@ func (p *pythonFile) description(f *api.Function, role, indent string) string {
 		if slices.ContainsFunc(f.Instances(), func(other *api.Function) bool { return other.Params[i].Type.Code() != param.Type.Code() }) {
 			value.set("varies", "True")
 		}
+		if f.OnlyReads(param) {
+			value.set("read_only", "True")
+		}
 		params = append(params, value.String())
 	}
 	for _, result := range f.Results {

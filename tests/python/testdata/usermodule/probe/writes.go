@@ -31,10 +31,35 @@ func Increments(x ndarray.Out[float32]) iter.Seq[bool] {
 	}
 }
 
-// FillArray writes to an array that is not declared to be written.
+// FillArray writes through an *Array.
 //
 //ndbridge:export
 func FillArray(a *ndarray.Array, value float64) error { return a.Fill(value) }
+
+// Holder has an array beside an In.
+type Holder struct {
+	Source ndarray.In[float32]
+	Arrays map[string][]*ndarray.Array
+}
+
+// FillAll writes to the arrays in a struct, and to the one that a callback gives.
+//
+//ndbridge:export f=nil
+func FillAll(h Holder, f func() *ndarray.Array) (err error) {
+	for _, a := range h.Arrays["all"] {
+		err = errors.Join(err, a.Fill(5))
+	}
+	if f != nil {
+		a := f()
+		err = errors.Join(err, a.Fill(5), a.Close())
+	}
+	return err
+}
+
+// FillReadOnly breaks its promise.
+//
+//ndbridge:export h=readonly f=readonly f=nil
+func FillReadOnly(h Holder, f func() *ndarray.Array) error { return FillAll(h, f) }
 
 // Transposed returns a view of its argument.
 //

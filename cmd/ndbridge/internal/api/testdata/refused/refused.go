@@ -186,3 +186,29 @@ type Stream struct{}
 func (*Stream) Read() {}
 
 func NewStream(c chan int) *Stream { return nil } // want the constructor of Stream: parameter c
+
+const (
+	MaxID = 1
+	MaxId = 2 // want MaxID and MaxId both become MAX_ID
+	Rgb   = 3 // want RGB and Rgb both become RGB
+)
+
+//ndbridge:export
+type RGB struct{ URL string } // want the method Url and the field URL both become url
+
+func (*RGB) Url() {}
+
+//ndbridge:export
+type Closer struct{ CLOSE bool } // want the method Close and the field CLOSE both become close
+
+//ndbridge:export
+type Alike struct{ ID, Id int } // want the field ID and the field Id both become id
+
+//ndbridge:export constant
+type Misspelt struct{} // want only the word immutable
+
+//ndbridge:export x=readonly
+func NoArray(x ndarray.In[int8]) {} // want holds no *ndarray.Array
+
+//ndbridge:export mask=readonly
+func InStruct(batch struct{ Mask *ndarray.Array }) {} // want write the name of its struct's parameter

@@ -85,6 +85,14 @@ func Given(limit *int, name *string, ids []int32, words []string, data []byte, t
 	return given
 }
 
+// Reshaped makes one number an array of that shape, and says which lists are nil.
+//
+//ndbridge:export
+func Reshaped(shape []int64, data []byte) (*ndarray.Array, bool, error) {
+	a, err := ndarray.FromSlice([]int8{1}, shape...)
+	return a, shape == nil || data == nil, err
+}
+
 //ndbridge:export limit=5
 func Limit(limit *int) int {
 	if limit == nil {

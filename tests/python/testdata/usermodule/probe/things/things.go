@@ -2,6 +2,7 @@
 package things
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"iter"
@@ -66,9 +67,9 @@ type Size struct {
 	Steps []int
 }
 
-// Recipe is made again from its arguments.
+// Recipe is made again from its arguments. Stir shows that it is a new one.
 //
-//ndbridge:export
+//ndbridge:export immutable
 type Recipe struct {
 	Size
 	Name  string
@@ -92,9 +93,27 @@ func (r *Recipe) Stir() int      { r.stirs++; return r.stirs }
 func (r *Recipe) Clone() *Recipe { return &Recipe{given: r.given} }
 func (r *Recipe) Close()         { closed.Add(1) }
 
-// Dated has the MarshalBinary of one field, which would lose the other.
+// Fitted learns from what its methods get, and has no way to travel.
 //
 //ndbridge:export
+type Fitted struct{ Offset int }
+
+func NewFitted(offset int) *Fitted { return &Fitted{offset} }
+func (f *Fitted) Fit(offset int)   { f.Offset = offset }
+
+// Heavy has much state.
+//
+//ndbridge:export
+type Heavy struct{ state []byte }
+
+func NewHeavy(size int) *Heavy                     { return &Heavy{bytes.Repeat([]byte{1}, size)} }
+func (h *Heavy) Len() int                          { return bytes.Count(h.state, []byte{1}) }
+func (h *Heavy) MarshalBinary() ([]byte, error)    { return bytes.Clone(h.state), nil }
+func (h *Heavy) UnmarshalBinary(data []byte) error { h.state = bytes.Clone(data); return nil }
+
+// Dated has the MarshalBinary of one field, which would lose the other.
+//
+//ndbridge:export immutable
 type Dated struct {
 	time.Time
 	Label string
@@ -124,13 +143,14 @@ type Panel struct {
 	Limit    *int
 	Property time.Duration
 	List     struct{ X int }
+	Groups   map[string][]Size
 
 	// These can only be read.
 	Mood    mood
 	Weights *ndarray.Array
 	Recipe  *Recipe
 
-	// Python cannot hold these, or their names are taken.
+	// Python cannot hold these.
 	sync.Mutex
 	Done     chan int
 	Hook     func()
@@ -139,8 +159,6 @@ type Panel struct {
 	Chain    Chain
 	Logger   *log.Logger
 	Stranger *Stranger
-	CLOSE    bool
-	URL      string
 }
 
 func NewPanel() (*Panel, error) {
@@ -148,8 +166,6 @@ func NewPanel() (*Panel, error) {
 	return &Panel{Mood: 3, Weights: weights, Recipe: &Recipe{Name: "inner"}}, err
 }
 
-func (p *Panel) Url() string              { return "method" }
-func (p *Panel) GetLevel() string         { return "method" }
 func (p *Panel) Len(axis int) int         { return axis }
 func (p *Panel) String(verbose bool) bool { return verbose }
 func (p *Panel) Close() error             { return p.Weights.Close() }
