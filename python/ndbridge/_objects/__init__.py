@@ -14,6 +14,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from .. import _core
 from .._arguments import Arguments, Parameters
+from .._memory.queues import failing_at_receiver
 
 PICKLE_VERSION = 1
 
@@ -28,6 +29,7 @@ class Handle(_core._Closing):
 
     _handle: _core._Reference | None = None
 
+    @failing_at_receiver
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError(
             f"this {type(self).__name__} lives in Go, and cannot be pickled or copied: "
@@ -136,6 +138,7 @@ class Object(Handle):
     def _go_describe(self) -> Origin:
         return self._go_origin
 
+    @failing_at_receiver
     def __reduce__(self) -> tuple[Any, ...]:
         name = type(self).__name__
         if self._handle is not None and self._handle.closed:
