@@ -1,7 +1,2 @@
-#ifndef NDB_PREEMPT_H
-#define NDB_PREEMPT_H
-
-/* Makes SIGURG reach this library's runtime, beside those loaded so far. */
-__attribute__((visibility("hidden"))) void ndb_keep_preemption(void);
-
-#endif
+/* preempt.c needs no call. */
+#define ndb_keep_preemption() ((void)0)

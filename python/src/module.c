@@ -15,16 +15,14 @@ static int init(PyObject *module) {
 #ifdef Py_GIL_DISABLED
   if (PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED) < 0) return -1;
 #endif
-  init_turns();
-  if (init_arguments() < 0 || init_release() < 0 || init_signals() < 0 || init_libraries() < 0)
+  init_visits();
+  if (init_arguments() < 0 || init_exit() < 0 || init_signals() < 0 || init_libraries() < 0)
     return -1;
   if (init_import() < 0 || init_array_type(module) < 0) return -1;
   if (init_scopes(module) < 0 || init_shared(module) < 0 || init_handles(module) < 0) return -1;
   if (init_errors(module) < 0) return -1;
   if (init_callbacks(module) < 0) return -1;
-  init_settings();
-  init_logs();
-  init_profile();
+  if (init_forks() < 0) return -1;
   PyMethodDef *lists[] = {settings_functions, stats_functions, create_functions,
                           observer_functions, span_functions,  exchange_functions,
                           cuda_functions,     call_functions,  operator_functions,

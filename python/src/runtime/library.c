@@ -6,7 +6,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/memfd.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -41,7 +40,7 @@ static bool is_half_loaded(const char *file) { return dlopen(file, RTLD_LAZY | R
 /* Opens a file, and waits for its runtime to start: a fork before then would hang.
  * Sets *handle to NULL if the runtime is a parent process's. */
 static int start(const library *lib, const char *file, void **handle) {
-  signals_before_load();
+  faults_before_load();
   *handle = NULL;
   bool tried = open_with_environment(file, RTLD_NOW | RTLD_LOCAL, handle) == 0;
   __typeof__(ndb_abi_version) *abi_version = NULL;
@@ -159,7 +158,7 @@ int finish_stock_call(PyThreadState *state, ndb_status status) {
   return status ? -1 : 0;
 }
 
-static void after_fork(void) {
+void libraries_after_fork(void) {
   for (library *lib = libraries; lib; lib = lib->next) lib->handle = NULL;
 }
 
@@ -173,6 +172,5 @@ int init_libraries(void) {
   char path[PATH_MAX + 32];
   snprintf(path, sizeof path, "%.*s/libndbridge.so", (int)(strrchr(file, '/') - file), file);
   free(file);
-  pthread_atfork(NULL, NULL, after_fork);
   return (stock_library = library_for(path)) ? 0 : -1;
 }

@@ -174,13 +174,11 @@ static PyObject *finish_logs(PyObject *module, PyObject *unused) {
 }
 
 /* The entries are the parent's to deliver. */
-static void after_fork(void) {
+void logs_after_fork(void) {
   queue = (struct queue){.lock = PTHREAD_MUTEX_INITIALIZER,
                          .has_entries = PTHREAD_COND_INITIALIZER,
                          .has_progressed = PTHREAD_COND_INITIALIZER};
 }
-
-void init_logs(void) { pthread_atfork(NULL, NULL, after_fork); }
 
 PyMethodDef log_functions[] = {
     {"_forward_logs", forward_logs, METH_VARARGS,

@@ -5,7 +5,6 @@
 #include "runtime/runtime.h"
 
 /* Python.h comes first: it selects the GNU interfaces. */
-#include <pthread.h>
 #include <time.h>
 
 #include "runtime/signals.h"
@@ -57,7 +56,10 @@ int start_profile_of(library *lib) {
     sigaction(SIGPROF, NULL, &profilers[profiler_count].action);
     __atomic_store_n(&profiler_count, profiler_count + 1, __ATOMIC_RELEASE);
   }
-  install_handler(SIGPROF, on_tick);
+  struct sigaction action = {.sa_sigaction = on_tick,
+                             .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+  sigfillset(&action.sa_mask); /* As Go's handler expects. */
+  sigaction(SIGPROF, &action, NULL);
   return status ? -1 : 0;
 }
 
@@ -92,13 +94,11 @@ static PyObject *start_profile(PyObject *module, PyObject *path) {
 }
 
 /* A child has neither the timers nor the runtimes. */
-static void after_fork(void) {
+void profile_after_fork(void) {
   if (folder) signal(SIGPROF, SIG_IGN);
   folder = NULL;
   profiler_count = 0;
 }
-
-void init_profile(void) { pthread_atfork(NULL, NULL, after_fork); }
 
 PyMethodDef profile_functions[] = {
     {"_start_profile", start_profile, METH_O,

@@ -145,7 +145,6 @@ int call_close(PyObject *object);
 
 /* ---- release.c: Python's deleters run on Python's threads, never under Go ---- */
 
-int init_release(void);
 /* Drops a reference, and keeps a pending exception. NULL is ignored. */
 void release_block(ndb_array *block);
 /* Calls the deleter of one of our own exports, and keeps a pending exception. */
@@ -161,10 +160,17 @@ void end_go_anywhere(void);
  * the GIL, and checks the signal handlers. */
 PyThreadState *begin_go_unlocked(void);
 void end_go_unlocked(PyThreadState *state);
+
+/* ---- visits.c, exit.c: running Python from Go, until Python exits ---- */
+
+void init_visits(void);
+int init_exit(void);
 /* For Go to call on any thread, without the GIL: runs work with it. Once Python is exiting,
  * this returns false instead, unless the thread is Python's own, or the caller knows that
  * the exiting thread waits for it. If Python shuts down meanwhile, it never returns. */
 bool run_in_python(void (*work)(void *), void *data, bool exit_waits);
+/* Whether Python has shut down with a thread inside run_in_python. Go may wait for it for ever. */
+bool visits_are_stuck(void);
 /* Whether Python is exiting, and this thread runs its exit handlers. */
 bool is_exit_thread(void);
 
@@ -218,7 +224,7 @@ int finish_stock_call(PyThreadState *state, ndb_status status);
     PyThreadState *state_ = (begin);                        \
     finish_stock_call(state_, stock.function(__VA_ARGS__)); \
   }))
-#define CALL_GO(...) CALL_GO_WITH((signals_check_seldom(), begin_go(), NULL), __VA_ARGS__)
+#define CALL_GO(...) CALL_GO_WITH((begin_go(), NULL), __VA_ARGS__)
 #define CALL_GO_UNLOCKED(...) CALL_GO_WITH(begin_go_unlocked(), __VA_ARGS__)
 
 /* Calls a function of a running library. Yields its status, with an exception set
@@ -235,15 +241,12 @@ int finish_stock_call(PyThreadState *state, ndb_status status);
 
 /* ---- settings.c, stats.c: what is set in, and read from, every Go library ---- */
 
-void init_settings(void);
 /* Gives a library that has just started all that Python has set so far. */
 int apply_settings(library *);
 extern PyMethodDef settings_functions[], stats_functions[];
 
 /* ---- logs.c, profile.c: Go's logs and CPU profiles ---- */
 
-void init_logs(void);
-void init_profile(void);
 /* For a library that has just started. They do nothing unless Python has asked for that. */
 int forward_logs_of(library *);
 int start_profile_of(library *);
@@ -259,13 +262,20 @@ int open_with_environment(const char *file, int flags, void **handle);
 extern unsigned long main_thread; /* Python runs signal handlers on no other. */
 
 int init_signals(void);
-void signals_before_load(void);
+void faults_before_load(void);
 /* code is any address in the library whose runtime has just started. */
 void signals_after_load(void *code);
 /* Looks for handlers that others have installed since the last time. */
 void signals_check(void);
-/* The same for calls that take nanoseconds. */
-void signals_check_seldom(void);
 bool signals_have_room(void);
+
+/* ---- fork.c ---- */
+
+int init_forks(void);
+/* Its steps. A file whose state a child must reset adds one here, and to the list there. */
+void visits_before_fork(void), visits_after_fork_in_parent(void);
+void signals_after_fork(void), profile_after_fork(void), libraries_after_fork(void),
+    visits_after_fork(void), exit_after_fork(void), release_after_fork(void), logs_after_fork(void),
+    settings_after_fork(void);
 
 #endif

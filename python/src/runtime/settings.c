@@ -2,8 +2,6 @@
  * fork. */
 #include "runtime/runtime.h"
 
-#include <pthread.h>
-
 #include "private/memory.h"
 
 /* What Python has chosen for a device. Records last for good. */
@@ -158,11 +156,9 @@ static PyObject *track_leaks(PyObject *module, PyObject *on) {
 }
 
 /* A child never frees what it inherited, so it starts with a budget of its own. */
-static void after_fork(void) {
+void settings_after_fork(void) {
   for (settings *s = devices; s; s = s->next) *s->used = 0;
 }
-
-void init_settings(void) { pthread_atfork(NULL, NULL, after_fork); }
 
 PyMethodDef settings_functions[] = {
     {"set_num_threads", set_num_threads, METH_O,

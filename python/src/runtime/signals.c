@@ -1,6 +1,5 @@
 /* Go assumes that it alone handles signals, and so does Python. This keeps that true enough:
  *
- * - SIGURG, with which Go preempts, is passed to every runtime.
  * - A fault in a Go library goes to that runtime: see faults.c.
  * - A signal for Python that lands on one of Go's threads is passed to the main thread.
  * - Every handler gets SA_ONSTACK, since a goroutine's stack is too small for it. */
@@ -21,9 +20,10 @@ typedef struct runtime {
 
 unsigned long main_thread;
 static runtime runtimes[MAX_RUNTIMES];
-static int runtime_count;             /* Atomic. */
-static struct sigaction other_urgent; /* Whoever had SIGURG before the first runtime. */
+static int runtime_count; /* Atomic. */
 static code_range python_code;
+static PyObject *faulthandler;
+static PyCFunction faulthandler_is_enabled; /* Called directly, since every call of Go asks. */
 static void (*python_handler)(int); /* The one that signal.signal installs, once it is known. */
 
 static bool contains(code_range code, uintptr_t address) {
@@ -57,13 +57,6 @@ void call_handler(const struct sigaction *action, int number, siginfo_t *info, v
     action->sa_handler(number);
 }
 
-void install_handler(int number, handler *function) {
-  struct sigaction action = {.sa_sigaction = function,
-                             .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
-  sigfillset(&action.sa_mask);
-  sigaction(number, &action, NULL);
-}
-
 /* ---- Go's runtimes ---- */
 
 static int count_runtimes(void) { return __atomic_load_n(&runtime_count, __ATOMIC_ACQUIRE); }
@@ -74,24 +67,7 @@ const struct sigaction *runtime_at(uintptr_t address) {
   return NULL;
 }
 
-const struct sigaction *newest_runtime(void) {
-  int count = count_runtimes();
-  return count ? &runtimes[count - 1].action : NULL;
-}
-
-bool is_runtime_handler(const struct sigaction *action) {
-  const struct sigaction *own = runtime_at((uintptr_t)action->sa_sigaction);
-  return own && own->sa_sigaction == action->sa_sigaction;
-}
-
-static void on_urgent(int number, siginfo_t *info, void *context) {
-  for (int i = count_runtimes(); i-- > 0;) call_handler(&runtimes[i].action, number, info, context);
-  if (is_function(&other_urgent)) call_handler(&other_urgent, number, info, context);
-}
-
-static void note_other_urgent(const struct sigaction *action) {
-  if (action->sa_sigaction != on_urgent && !is_runtime_handler(action)) other_urgent = *action;
-}
+bool has_runtimes(void) { return count_runtimes() > 0; }
 
 /* ---- Python's handler ---- */
 
@@ -129,72 +105,57 @@ static void restore_handlers(void) {
   guard_faults();
   for (int number = 1; number < SIGRTMIN; number++) {
     struct sigaction now;
-    if (sigaction(number, NULL, &now) < 0) continue;
-    if (number == SIGURG && now.sa_sigaction != on_urgent) {
-      note_other_urgent(&now);
-      install_handler(SIGURG, on_urgent);
-    } else if (is_function(&now)) {
-      bool is_pythons = is_python_handler(number, &now);
-      if (!is_pythons && now.sa_flags & SA_ONSTACK) continue;
-      struct sigaction wanted = now;
-      if (is_pythons) wanted.sa_handler = on_python_signal;
-      wanted.sa_flags |= SA_ONSTACK;
-      replace_handler(number, now.sa_handler, &wanted);
-    }
+    if (sigaction(number, NULL, &now) < 0 || !is_function(&now)) continue;
+    bool is_pythons = is_python_handler(number, &now);
+    if (!is_pythons && now.sa_flags & SA_ONSTACK) continue;
+    struct sigaction wanted = now;
+    if (is_pythons) wanted.sa_handler = on_python_signal;
+    wanted.sa_flags |= SA_ONSTACK;
+    replace_handler(number, now.sa_handler, &wanted);
   }
 }
 
-/* A check takes some 35 system calls. So calls earn one check per tick of the coarse
- * clock, and can save up: only a tight loop of calls goes unchecked, for a few ms. */
-enum { MAX_SAVED_CHECKS = 64, TICK_NS = 4000000 };
-static int64_t saved_checks, earned_at;
+/* Nothing tells a process that a handler has changed, and asking takes longer than a call of Go.
+ * So calls earn one check for each tick of the coarse clock, and can save a few. A tight loop uses
+ * those up. Importing a library takes more than a tick, but switching faulthandler does not. */
+enum { MAX_CHECKS = 64, TICK_NS = 4000000 };
+static int64_t checks_left;
 
-static void check_if_saved(int64_t least) {
+void signals_check(void) {
+  static int64_t last_tick;
+  static PyObject *last_enabled;
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   int64_t tick = now.tv_sec * (1000000000 / TICK_NS) + now.tv_nsec / TICK_NS;
-  saved_checks = Py_MIN(saved_checks + tick - earned_at, MAX_SAVED_CHECKS);
-  earned_at = tick;
-  if (saved_checks < least || runtime_count == 0) return;
-  saved_checks--;
+  PyObject *enabled = faulthandler_is_enabled(faulthandler, NULL);
+  Py_DECREF(enabled); /* True or False. */
+  checks_left = Py_MIN(checks_left + (tick - last_tick) + (enabled != last_enabled), MAX_CHECKS);
+  last_tick = tick, last_enabled = enabled;
+  if (checks_left == 0 || !has_runtimes()) return;
+  checks_left--;
   restore_handlers();
-}
-
-void signals_check(void) { check_if_saved(1); }
-
-void signals_check_seldom(void) {
-  static unsigned calls;
-  if (++calls % 64 == 0) check_if_saved(MAX_SAVED_CHECKS);
 }
 
 /* ---- Loading and forking ---- */
 
 bool signals_have_room(void) { return runtime_count < MAX_RUNTIMES; }
 
-void signals_before_load(void) {
-  struct sigaction now;
-  sigaction(SIGURG, NULL, &now);
-  note_other_urgent(&now);
-  faults_before_load();
-}
-
 void signals_after_load(void *code) {
   runtime loaded = {.code = code_around(code)};
-  sigaction(SIGURG, NULL, &loaded.action);
+  sigaction(SIGSEGV, NULL, &loaded.action);
   /* The handler is another's if someone else had loaded the library already. */
-  if (contains(loaded.code, (uintptr_t)loaded.action.sa_sigaction) &&
-      !is_runtime_handler(&loaded.action)) {
-    if (other_urgent.sa_sigaction == loaded.action.sa_sigaction) other_urgent.sa_handler = SIG_DFL;
+  uintptr_t found = (uintptr_t)loaded.action.sa_sigaction;
+  if (contains(loaded.code, found) && !runtime_at(found)) {
     runtimes[runtime_count] = loaded;
     __atomic_store_n(&runtime_count, runtime_count + 1, __ATOMIC_RELEASE);
   }
   faults_after_load();
-  if (runtime_count > 0) restore_handlers();
-  saved_checks = MAX_SAVED_CHECKS;
+  checks_left = MAX_CHECKS;
+  signals_check();
 }
 
 /* The runtimes are dead. Their fault handlers, and ours, still pass on what is not theirs. */
-static void after_fork(void) {
+void signals_after_fork(void) {
   runtime_count = 0;
   main_thread = PyThread_get_thread_ident();
 }
@@ -207,6 +168,9 @@ int init_signals(void) {
   main_thread = PyLong_AsUnsignedLongMask(ident);
   Py_DECREF(ident);
   python_code = code_around((void *)PyOS_setsig);
-  pthread_atfork(NULL, NULL, after_fork);
-  return 0;
+  static PyObject *is_enabled;
+  if (find_python_function(&is_enabled, "faulthandler", "is_enabled") < 0) return -1;
+  faulthandler = PyCFunction_GetSelf(is_enabled);
+  faulthandler_is_enabled = PyCFunction_GetFunction(is_enabled);
+  return faulthandler_is_enabled ? 0 : -1;
 }

@@ -19,19 +19,14 @@ static inline bool is_function(const struct sigaction *action) {
 }
 
 void call_handler(const struct sigaction *, int number, siginfo_t *, void *context);
-/* With the flags and the mask that Go's handler expects. */
-void install_handler(int number, handler *);
 /* The handler of the running Go library that has code at an address, or NULL. */
 const struct sigaction *runtime_at(uintptr_t address);
-/* The handler of the one that started last, or NULL. */
-const struct sigaction *newest_runtime(void);
-bool is_runtime_handler(const struct sigaction *);
+bool has_runtimes(void);
 
 /* ---- faults.c ---- */
 
 /* Puts a guard in front of each fault handler that has none. */
 void guard_faults(void);
-void faults_before_load(void);
 void faults_after_load(void);
 
 #endif

@@ -15,11 +15,11 @@
 
 #ifdef Py_GIL_DISABLED
 
-void init_turns(void);
+void turns_after_fork(void);
 
 typedef struct turn {
   PyCriticalSection section;
-  bool is_taken;
+  bool is_taken, was_in_turn;
 } turn;
 
 void begin_turn(turn *);
@@ -35,18 +35,20 @@ void end_turn(turn *);
 typedef struct absence {
   PyCriticalSection section;
   PyMutex mutex;
+  bool was_in_turn;
 } absence;
 
 void begin_absence(absence *);
+void end_absence(absence *);
 
 /* Lets other threads have turns during a call of Python code. */
-#define OUTSIDE_TURN(call)                    \
-  __extension__({                             \
-    absence absence_;                         \
-    begin_absence(&absence_);                 \
-    __auto_type result_ = (call);             \
-    PyCriticalSection_End(&absence_.section); \
-    result_;                                  \
+#define OUTSIDE_TURN(call)        \
+  __extension__({                 \
+    absence absence_;             \
+    begin_absence(&absence_);     \
+    __auto_type result_ = (call); \
+    end_absence(&absence_);       \
+    result_;                      \
   })
 
 /* Takes a reference to an object that was passed to allow_revival, unless it has none left. */
@@ -62,7 +64,7 @@ static inline PyObject *dict_value(PyObject *dict, PyObject *key) {
 
 #else
 
-#define init_turns() ((void)0)
+#define turns_after_fork() ((void)0)
 #define TAKE_TURN() ((void)0)
 #define OUTSIDE_TURN(call) (call)
 #define revive(object) (Py_NewRef(object) != NULL)

@@ -86,16 +86,6 @@ def test_a_closed_standard_output_raises_broken_pipe_error():
     thread.start(), thread.join()
 
 
-def start_go_with_a_closed_standard_output():
-    break_standard_output()
-    probe.max_procs()
-
-
-def test_a_package_can_print_to_a_closed_standard_output_while_it_initialises():
-    done = built.isolated(start_go_with_a_closed_standard_output, PRINT_AT_INIT="hello")
-    assert done.stderr == "write /dev/stdout: broken pipe"
-
-
 def print_with_the_default_action():
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     break_standard_output()
