@@ -79,6 +79,7 @@ void clear_error(void);
   X(numpy) X(__version__) X(ndarray) X(ma) X(MaskedArray) X(datetime64) X(timedelta64)     \
   X(integer) X(floating) X(bool_) X(torch) X(Tensor) X(nn) X(Parameter) X(autograd)        \
   X(forward_ad) X(_current_level) X(frombuffer) X(uint8)                                   \
+  X(is_neg) X(is_conj) X(requires_grad) X(storage_offset) X(detach) X(obj) X(tensorflow)   \
   X(__dlpack__) X(__dlpack_device__) X(__dlpack_c_exchange_api__)
 // clang-format on
 extern struct names {
