@@ -8,6 +8,15 @@ from . import releases
 
 # Ours for each, and torch's as "module:attribute".
 _NAMES = {
+    "dispatch_key": "torch._C:_parse_dispatch_key",
+    "python_kernels": "torch.library:_impls",
+    "transforms_are_active": "torch._C:_are_functorch_transforms_active",
+    "one_level_function": "torch.autograd.function:_SingleLevelFunction",
+    "allow_one_level": "torch._functorch.utils:enable_single_level_autograd_function",
+    "set_forward_mode": "torch.autograd.forward_ad:_set_fwd_grad_enabled",
+    "vmap_level": "torch._C:_functorch.current_level",
+    "unwrap_batched": "torch._C:_functorch._unwrap_batched",
+    "wrap_batched": "torch._C:_functorch._add_batch_dim",
     "without_overrides": "torch._C:DisableTorchFunctionSubclass",
 }
 

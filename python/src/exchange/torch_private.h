@@ -21,6 +21,7 @@ typedef void *const *torch_tensor;
   X(void, bump_version, (torch_tensor), "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE") \
   X(bool, is_profiled, (void), "_ZN2at12hasCallbacksEv") \
   X(bool, is_included, (uint16_t), "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE") \
+  X(bool, is_excluded, (uint16_t), "_ZN3c104impl28tls_is_dispatch_key_excludedENS_11DispatchKeyE") \
   X(PyObject *, wrap, (torch_tensor), "_Z16THPVariable_WrapRKN2at10TensorBaseE")
 
 /* Only some have these, so each may be NULL. */
