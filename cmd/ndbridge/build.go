@@ -9,7 +9,6 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/ndbridge/ndbridge/cmd/ndbridge/internal/api"
@@ -26,8 +25,10 @@ type build struct {
 	symbolize             bool
 	target                *wheel.Target     // Nil for this machine.
 	modules               map[string]string // Nil for "ndbridge build". See modules.go.
+	env                   []string          // Settings for the go command, as NAME=value.
 	patterns              []string
 
+	overlay  overlay
 	packages []*api.Package
 }
 
@@ -36,8 +37,8 @@ func (b *build) run() error {
 	if len(b.patterns) == 0 {
 		b.patterns = []string{"."}
 	}
-	started := time.Now()
-	setting, err := b.setting()
+	started, variables := time.Now(), buildVariables()
+	setting, err := b.setting(variables)
 	if err != nil {
 		return err
 	}
@@ -51,21 +52,20 @@ func (b *build) run() error {
 	} else if release != ownRelease() {
 		return runRequiredRelease(os.Args[1:])
 	}
-	if err := b.load(); err != nil {
+	if b.overlay.work, err = os.MkdirTemp("", "ndbridge-build-"); err != nil {
 		return err
 	}
-	// Linking leaves a processor free.
-	inputs := sync.OnceValues(b.inputs)
-	go inputs() //nolint:errcheck // The second call returns the same.
+	defer os.RemoveAll(b.overlay.work)
+	sources, err := b.load()
+	if err != nil {
+		return err
+	}
 	files, err := b.results()
 	if err != nil {
 		return err
 	}
-	sources, err := inputs()
-	if err != nil {
-		return err
-	}
 	next := record.New(setting, started, sources)
+	next.Variables = variables
 	for _, file := range files {
 		path := filepath.Join(b.folder, file.Path)
 		if err := replaceFile(path, file.Data); err != nil {
@@ -78,17 +78,27 @@ func (b *build) run() error {
 	return nil
 }
 
-func (b *build) load() (err error) {
-	if b.target != nil {
-		if err := crossCompileFor(b.target); err != nil {
-			return err
+// load reads the packages, and returns the paths that the library is built from.
+func (b *build) load() (sources []string, err error) {
+	for _, setting := range b.env {
+		name, value, _ := strings.Cut(setting, "=")
+		if err := os.Setenv(name, value); err != nil {
+			return nil, fmt.Errorf("-env %s: %w", setting, err)
 		}
 	}
+	if b.target != nil {
+		if err := crossCompileFor(b.target); err != nil {
+			return nil, err
+		}
+	}
+	if sources, err = b.inputs(); err != nil {
+		return nil, err
+	}
 	if b.packages, err = api.LoadAs(b.modules, b.goFlags(), b.patterns); err != nil {
-		return err
+		return nil, err
 	}
 	b.name = cmp.Or(b.name, b.packages[0].Name)
-	return b.checkFlags()
+	return sources, b.checkFlags()
 }
 
 // results compiles the library, and returns all that goes in the output folder.
@@ -105,12 +115,12 @@ func (b *build) results() ([]wheel.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if b.modules != nil {
-		return unpacked(b.pythonFiles(library), platform), nil
-	}
 	w := &wheel.Wheel{
-		Name: b.name, Version: b.version, Platform: platform, Description: b.packages[0].Doc,
-		Requires: "ndbridge>=" + ownRelease(), Files: b.pythonFiles(library),
+		Name: b.name, Version: b.version, Description: b.packages[0].Doc,
+		Needs: wheel.NeedsOf(platform, ownRelease()), Files: b.pythonFiles(library),
+	}
+	if b.modules != nil {
+		return unpacked(w)
 	}
 	archive, err := w.Bytes()
 	files := []wheel.File{{Path: b.libraryName(), Data: library}, {Path: b.name + ".h", Data: []byte(c.Header)}}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,7 +16,7 @@ const symbolizer = "github.com/ianlancetaylor/cgosymbolizer"
 
 // goFlags are the same for reading and for linking, so that each package is compiled once.
 func (b *build) goFlags() []string {
-	flags := []string{"-buildmode=c-shared", "-trimpath"}
+	flags := append(b.overlay.flags(), "-buildmode=c-shared", "-trimpath")
 	if b.tags != "" {
 		flags = append(flags, "-tags="+b.tags)
 	}
@@ -55,26 +54,17 @@ func (b *build) compile(c emit.CCode) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	work, err := os.MkdirTemp("", "ndbridge-build-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(work)
-	in := func(name string) string { return filepath.Join(work, name) }
-	// The overlay puts the file in the user's module, from where it can import
-	// internal and vendored packages, and writes nothing there.
+	in := func(name string) string { return filepath.Join(b.overlay.work, name) }
+	// From inside the user's module, the file can import internal and vendored packages.
 	innermost := slices.MaxFunc(b.packages, func(p, q *api.Package) int {
 		return strings.LastIndex(p.Path+"/", "/internal/") - strings.LastIndex(q.Path+"/", "/internal/")
 	})
 	mainFile := filepath.Join(innermost.Dir, "ndbridge_generated.go")
-	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {mainFile: in("main.go")}})
-	if err != nil {
+	if err := b.overlay.add(mainFile, source); err != nil {
 		return nil, err
 	}
-	for name, data := range map[string][]byte{"main.go": source, "overlay.json": overlay, "exports.map": versionScript(c.Functions)} {
-		if err := os.WriteFile(in(name), data, 0o600); err != nil {
-			return nil, err
-		}
+	if err := os.WriteFile(in("exports.map"), versionScript(c.Functions), 0o600); err != nil {
+		return nil, err
 	}
 	cFlags := fmt.Sprintf("-Wl,-soname,%s -Xlinker '--version-script=%s'", b.libraryName(), in("exports.map"))
 	if b.target != nil {
@@ -82,7 +72,7 @@ func (b *build) compile(c emit.CCode) ([]byte, error) {
 	}
 	linkFlags := fmt.Sprintf(`-ldflags=%s -extldflags "%s"`, b.linkFlags, cFlags)
 	command := exec.Command("go", slices.Concat([]string{"build"}, b.goFlags(),
-		[]string{"-overlay", in("overlay.json"), linkFlags, "-o", in("library.so"), mainFile})...)
+		[]string{linkFlags, "-o", in("library.so"), mainFile})...)
 	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=1"), os.Stderr
 	if err := command.Run(); err != nil {
 		if b.symbolize {

@@ -14,7 +14,3 @@ func TestProjectName(t *testing.T) {
 		require.Equal(t, want, projectName(folder))
 	}
 }
-
-func TestLinkedFiles(t *testing.T) {
-	require.Equal(t, []string{"/a b/libm.a", "/a b/libm.so", "/c/libd.a"}, linkedFiles([]string{"-L", "/a b", "-O2", "-lm", "/c/libd.a"}))
-}

@@ -30,10 +30,19 @@ func goOutput(arguments ...string) ([]byte, error) {
 	return output, nil
 }
 
+// buildVariables returns the variables of the environment that can change a library.
+func buildVariables() map[string]string {
+	variables := map[string]string{}
+	for name := range strings.FieldsSeq(`GOROOT GOTOOLCHAIN GOENV GOWORK GOFLAGS GOEXPERIMENT GOFIPS140 GOOS GOARCH GOAMD64 GOARM64
+		CC CXX FC PKG_CONFIG CGO_CFLAGS CGO_CPPFLAGS CGO_CXXFLAGS CGO_FFLAGS CGO_LDFLAGS`) {
+		variables[name] = os.Getenv(name)
+	}
+	return variables
+}
+
 // setting is a digest of what decides the result, other than the files that inputs lists.
-func (b *build) setting() (string, error) {
-	facts, err := goOutput("env", "GOVERSION", "GOROOT", "GOMOD", "GOWORK", "GOFLAGS", "GOEXPERIMENT", "GOFIPS140",
-		"GOOS", "GOARCH", "GOAMD64", "GOARM64", "CC", "CXX", "CGO_CFLAGS", "CGO_CPPFLAGS", "CGO_CXXFLAGS", "CGO_LDFLAGS")
+func (b *build) setting(variables map[string]string) (string, error) {
+	facts, err := goOutput("env", "GOVERSION", "GOROOT", "GOMOD", "GOWORK", "GOENV")
 	if err != nil {
 		return "", err
 	}
@@ -42,7 +51,7 @@ func (b *build) setting() (string, error) {
 		facts = append(facts, matches...) // The build reports a failure better.
 	}
 	self, err := os.Executable()
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(facts, "%q %s", os.Args[1:], record.Digest(self)))), err
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(facts, "%q %q %s", os.Args[1:], variables, record.Digest(self)))), err
 }
 
 // recordFile is in the user's cache for "ndbridge build", whose output folder holds only results.
@@ -75,41 +84,59 @@ func (b *build) remember(r record.Record) {
 
 // dependency is what "go list" says of a package in the library.
 type dependency struct {
-	Dir                    string
-	Standard               bool
-	EmbedFiles, CgoLDFLAGS []string
-	Module                 struct {
-		Main       bool
-		Dir, GoMod string
+	Dir                                             string
+	Standard                                        bool
+	CgoFiles, SFiles, EmbedFiles                    []string
+	CgoCFLAGS, CgoCPPFLAGS, CgoCXXFLAGS, CgoLDFLAGS []string
+	Module                                          struct {
+		Main             bool
+		Path, Dir, GoMod string
 	}
 }
 
 // inputs lists the files and folders that the library is built from, or would be if they existed.
+// It adds a [headerStamp] to each package that needs one.
 func (b *build) inputs() ([]string, error) {
-	settings, err := goOutput("env", "GOMODCACHE", "GOWORK", "CGO_LDFLAGS")
+	settings, err := goOutput("env", "-json")
 	if err != nil {
 		return nil, err
 	}
-	lines := strings.Split(string(settings), "\n")
-	unchanging, workspace := lines[0]+string(filepath.Separator), lines[1]
-	paths := linkedFiles(strings.Fields(lines[2]))
-	if filepath.IsAbs(workspace) {
-		paths = append(paths, workspace, filepath.Join(filepath.Dir(workspace), "vendor/modules.txt"))
+	var env map[string]string
+	if err := json.Unmarshal(settings, &env); err != nil {
+		return nil, fmt.Errorf("go env: %w", err)
 	}
-	listing, err := goOutput(slices.Concat([]string{"list", "-e", "-deps", "-json=Dir,Standard,EmbedFiles,CgoLDFLAGS,Module"},
-		b.goFlags(), []string{"--", module + "/cbridge", module + "/cbridge/call"}, b.patterns)...)
+	paths := linkedFiles(strings.Fields(env["CGO_LDFLAGS"]))
+	paths = append(paths, filepath.Join(env["GOROOT"], "VERSION"), filepath.Join(env["GOROOT"], "go.env"))
+	if file := env["GOENV"]; filepath.IsAbs(file) { // What "go env -w" writes.
+		paths = append(paths, file)
+	}
+	if workspace := env["GOWORK"]; filepath.IsAbs(workspace) {
+		paths = append(paths, workspace, workspace+".sum", filepath.Join(filepath.Dir(workspace), "vendor/modules.txt"))
+	}
+	const fields = "-json=Dir,Standard,CgoFiles,SFiles,EmbedFiles,CgoCFLAGS,CgoCPPFLAGS,CgoCXXFLAGS,CgoLDFLAGS,Module"
+	listing, err := goOutput(slices.Concat([]string{"list", "-e", "-deps", fields}, b.goFlags(),
+		[]string{"--", module + "/cbridge", module + "/cbridge/call", module + "/cmd/ndbridge"}, b.patterns)...)
 	if err != nil {
 		return nil, err
 	}
+	cFlags := strings.Fields(env["CGO_CPPFLAGS"] + " " + env["CGO_CFLAGS"] + " " + env["CGO_CXXFLAGS"])
 	for decoder := json.NewDecoder(bytes.NewReader(listing)); decoder.More(); {
 		var p dependency
 		if err := decoder.Decode(&p); err != nil {
 			return nil, fmt.Errorf("go list: %w", err)
 		}
 		paths = append(paths, linkedFiles(p.CgoLDFLAGS)...)
-		if !p.Standard && p.Dir != "" && !strings.HasPrefix(p.Dir, unchanging) {
-			paths = append(paths, p.inputs()...)
+		if p.Standard || p.Dir == "" || strings.HasPrefix(p.Dir, env["GOMODCACHE"]+string(filepath.Separator)) {
+			continue
 		}
+		sources := p.sources()
+		headers := p.headers(sources, cFlags)
+		if len(headers) > 0 {
+			if err := b.overlay.add(filepath.Join(p.Dir, "ndbridge_generated.h"), headerStamp(headers)); err != nil {
+				return nil, err
+			}
+		}
+		paths = slices.Concat(paths, sources, headers, p.otherInputs())
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths), nil
@@ -117,15 +144,28 @@ func (b *build) inputs() ([]string, error) {
 
 var sourceExtensions = strings.Fields(".go .c .cc .cpp .cxx .m .h .hh .hpp .hxx .f .F .for .f90 .s .S .sx .swig .swigcxx .syso .pgo")
 
-// inputs includes the files that a build constraint leaves out, since an edit may bring them in.
-func (p *dependency) inputs() []string {
-	paths := []string{p.Dir}
+// sources includes the files that a build constraint leaves out, since an edit may bring them in.
+func (p *dependency) sources() (paths []string) {
 	entries, _ := os.ReadDir(p.Dir) // If it has gone, its digest says so.
 	for _, entry := range entries {
 		if name := entry.Name(); slices.Contains(sourceExtensions, filepath.Ext(name)) && !strings.HasSuffix(name, "_test.go") {
 			paths = append(paths, filepath.Join(p.Dir, name))
 		}
 	}
+	return paths
+}
+
+// headers lists the other files that the sources include. Ours are embedded, so Go knows of them.
+func (p *dependency) headers(sources, cFlags []string) []string {
+	if len(p.CgoFiles)+len(p.SFiles) == 0 || p.Module.Path == module {
+		return nil
+	}
+	return includedFiles(p.Dir, sources, slices.Concat(p.CgoCPPFLAGS, p.CgoCFLAGS, p.CgoCXXFLAGS, cFlags))
+}
+
+// otherInputs lists the package's folder, what it embeds, and the files of its module.
+func (p *dependency) otherInputs() []string {
+	paths := []string{p.Dir}
 	for _, name := range p.EmbedFiles {
 		for ; name != "."; name = filepath.Dir(name) {
 			paths = append(paths, filepath.Join(p.Dir, name))
@@ -142,16 +182,15 @@ func (p *dependency) inputs() []string {
 
 // linkedFiles lists the C libraries that linker flags name by path, or by -L and -l.
 func linkedFiles(flags []string) (paths []string) {
-	flags = strings.Split(strings.NewReplacer("\n-L\n", "\n-L", "\n-l\n", "\n-l").Replace("\n"+strings.Join(flags, "\n")), "\n")
 	for _, flag := range flags {
-		if filepath.IsAbs(flag) {
+		if filepath.IsAbs(flag) && filepath.Ext(flag) != "" {
 			paths = append(paths, flag)
 		}
-		for _, other := range flags {
-			if strings.HasPrefix(flag, "-L") && strings.HasPrefix(other, "-l") {
-				library := filepath.Join(flag[2:], "lib"+other[2:])
-				paths = append(paths, library+".a", library+".so")
-			}
+	}
+	for _, folder := range flagValues(flags, "-L") {
+		for _, name := range flagValues(flags, "-l") {
+			library := filepath.Join(folder, "lib"+name)
+			paths = append(paths, library+".a", library+".so")
 		}
 	}
 	return paths

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"flag"
 	"strings"
@@ -8,11 +9,12 @@ import (
 	"github.com/ndbridge/ndbridge/cmd/ndbridge/internal/wheel"
 )
 
-// "ndbridge modules" is the build that Python's ndbridge.build runs, which may be of another
-// release. It takes the flags of "ndbridge build" and -module, and writes:
+// "ndbridge modules" is the build that Python's ndbridge.build runs. That adds a project's
+// Python files and metadata, so this leaves the wheel unpacked. It takes the flags of
+// "ndbridge build", -module and -env, and writes:
 //
-//	site/        what the wheel would hold, unpacked
-//	platform     the wheel's platform tag
+//	site/        the wheel's files
+//	needs.json   its [wheel.Needs]
 //	record.json  a [record.Record]
 
 func (b *build) addModuleFlags(flags *flag.FlagSet) {
@@ -25,13 +27,19 @@ func (b *build) addModuleFlags(flags *flag.FlagSet) {
 		b.modules[path] = name
 		return nil
 	})
+	// In its own environment, a setting would also apply to "go run" of this command.
+	flags.Func("env", "a setting for the go command, as `NAME=value`; may be repeated", func(value string) error {
+		b.env = append(b.env, value)
+		return nil
+	})
 }
 
 // unpacked returns the results of "ndbridge modules".
-func unpacked(pythonFiles []wheel.File, platform string) []wheel.File {
-	files := []wheel.File{{Path: "platform", Data: []byte(platform)}}
-	for _, file := range pythonFiles {
+func unpacked(w *wheel.Wheel) ([]wheel.File, error) {
+	needs, err := json.Marshal(w.Needs)
+	files := []wheel.File{{Path: "needs.json", Data: needs}}
+	for _, file := range w.Files {
 		files = append(files, wheel.File{Path: "site/" + file.Path, Data: file.Data})
 	}
-	return files
+	return files, err
 }

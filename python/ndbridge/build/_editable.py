@@ -14,12 +14,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ._go import Build, BuildError
+from ._project import Project
+
+WORK = "build/ndbridge"  # Where it builds, in the project.
 
 
 @contextlib.contextmanager
-def locked(build: Build) -> Iterator[Path]:
+def locked(root: Path) -> Iterator[Path]:
     """Keeps other threads and processes from building, and yields the folder of the copies."""
-    home = Path(build.output).parent
+    home = root / WORK
     home.mkdir(parents=True, exist_ok=True)
     with open(home / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -27,6 +30,34 @@ def locked(build: Build) -> Iterator[Path]:
             yield home
         finally:
             fcntl.flock(lock, fcntl.LOCK_UN)  # A child forked meanwhile keeps the file open.
+
+
+def _settings(root: Path) -> bytes:
+    return (root / "pyproject.toml").read_bytes()
+
+
+def _go_command() -> bytes:
+    """Returns the path of the go command, or nothing if there is none to prefer to the last."""
+    return os.fsencode(os.path.realpath(path)) if (path := shutil.which("go")) else b""
+
+
+def rebuild(project: Project) -> Build:
+    """Builds the Go, and notes what decides the result besides its record. Hold the lock."""
+    home, settings = project.root / WORK, _settings(project.root)
+    (home / ".gitignore").write_text("*\n")
+    build = project.build(home / "latest")
+    (home / "go").write_bytes(_go_command())
+    (home / "settings").write_bytes(settings)
+    return build
+
+
+def _is_up_to_date(root: Path, build: Build) -> bool:
+    try:
+        settings, go_command = ((root / WORK / name).read_bytes() for name in ("settings", "go"))
+    except FileNotFoundError:
+        return False
+    same_go = _go_command() in (b"", go_command)
+    return same_go and settings == _settings(root) and build.is_up_to_date()
 
 
 def _remove_if_unused(copy: Path) -> None:
@@ -38,25 +69,29 @@ def _remove_if_unused(copy: Path) -> None:
 
 
 @functools.cache
-def _site(build: Build) -> Path:
-    with locked(build) as home:
-        if not build.is_up_to_date():
-            build.run()
+def _site(root: Path) -> Path:
+    with locked(root) as home:
+        build = Build(home / "latest")
+        if not _is_up_to_date(root, build):
+            rebuild(Project(root))
         copy = home / f"copy-{hashlib.sha256(repr(build.files()).encode()).hexdigest()[:16]}"
         if not copy.exists():
             for other in list(home.glob("copy-*")):
                 _remove_if_unused(other)
-            shutil.copytree(Path(build.output, "site"), home / "copy-partial").rename(copy)
+            for file in build.files():  # site/ may hold modules that have since been removed.
+                (home / "copy-partial" / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(build.output / "site" / file, home / "copy-partial" / file)
+            (home / "copy-partial").rename(copy)
         fcntl.flock(os.open(copy, os.O_RDONLY), fcntl.LOCK_SH)  # Until the process ends.
     return copy
 
 
-def locate(name: str, module: str, output: str, arguments: tuple[str, ...]) -> str:
-    """Returns the folder of a generated module, up to date at this process's first import.
-
-    Installed copies of _finder.py call this, so it keeps its name and parameters.
-    """
+def locate(name: str, root: str) -> str:
+    """Returns the folder of a generated module, up to date at this process's first import."""
     try:
-        return str(_site(Build(module, output, arguments)).joinpath(*name.split(".")))
+        folder = _site(Path(root)).joinpath(*name.split("."))
     except (BuildError, OSError) as error:
         raise ImportError(f"cannot rebuild {name}:\n{error}", name=name) from None
+    if not (folder / "__init__.py").exists():
+        raise ImportError(f"{root} no longer has the module {name}: install it again", name=name)
+    return str(folder)

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 from pathlib import Path
+from typing import Any
 
 COMMAND = "github.com/ndbridge/ndbridge/cmd/ndbridge"
 
@@ -48,28 +49,42 @@ def _digest(path: str) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Build:
-    """A run of `ndbridge modules`, whose results cmd/ndbridge/modules.go describes."""
+    """The results of `ndbridge modules`, which cmd/ndbridge/modules.go describes."""
 
-    module: str  # The folder with go.mod.
-    output: str
-    arguments: tuple[str, ...]
+    output: Path
 
-    def run(self, **environment: str) -> None:
-        """Brings the output folder up to date."""
-        arguments = "modules", "-o", self.output, *self.arguments
-        go("run", COMMAND, *arguments, folder=self.module, **environment)
+    def run(self, module: Path, *arguments: str, **environment: str) -> None:
+        """Brings the output folder up to date. `module` is the folder with go.mod."""
+        go("run", COMMAND, "modules", "-o", self.output, *arguments, folder=module, **environment)
+        if not (self.output / "needs.json").exists():
+            raise BuildError(f"{module}/go.mod has an older ndbridge than Python has: update it")
+
+    def _read(self, name: str) -> dict[str, Any]:
+        return dict(json.loads((self.output / name).read_bytes()))
 
     def is_up_to_date(self) -> bool:
-        """Whether no file has changed since the last run. It needs no Go."""
+        """Whether no file and no variable has changed since the last run. It needs no Go."""
         try:
-            digests = json.loads(Path(self.output, "record.json").read_bytes())["Digests"]
+            record = self._read("record.json")
+            variables, digests = record["Variables"].items(), record["Digests"].items()
         except (OSError, ValueError, KeyError):
             return False
-        return all(_digest(path) == digest for path, digest in digests.items())
+        same_variables = all(os.environ.get(name, "") == value for name, value in variables)
+        return same_variables and all(_digest(path) == digest for path, digest in digests)
+
+    def needs(self) -> dict[str, str]:
+        """Returns what a wheel of the last run must declare: its Tag, Python and Ndbridge."""
+        return self._read("needs.json")
+
+    def inputs(self) -> list[Path]:
+        """Returns the files that the last run read."""
+        record = self._read("record.json")
+        paths = sorted(record["Digests"].keys() - record["Outputs"])
+        return [Path(path) for path in paths if os.path.isfile(path)]
 
     def files(self) -> dict[str, str]:
         """Returns the digest of each file that the last run put in site/, by its path there."""
-        record = json.loads(Path(self.output, "record.json").read_bytes())
+        record = self._read("record.json")
         site = os.path.join(self.output, "site", "")
         paths = [path for path in record["Outputs"] if path.startswith(site)]
         return {path.removeprefix(site): record["Digests"][path] for path in paths}

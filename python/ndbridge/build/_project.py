@@ -9,9 +9,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ._go import BuildError, go
+from ._go import Build, BuildError, go
 
-_SETTINGS = {"packages": (list, dict), "tags": list, "ldflags": str, "symbolize": bool}
+_SETTINGS: dict[str, tuple[type | tuple[type, ...], str]] = {
+    "packages": ((list, dict), "a list"),
+    "tags": (list, "a list"),
+    "ldflags": (str, "a string"),
+    "symbolize": (bool, "true or false"),
+    "env": (dict, 'a table, as in env = { GOEXPERIMENT = "simd" }'),
+}
+_SET_BY_THE_BUILD = {"GOOS", "GOARCH", "CGO_ENABLED", "GOWORK"}
 _SOURCE_FOLDERS = ("src", "python", ".")
 _NOT_SHIPPED = {"test", "tests", "doc", "docs", "examples", "benchmarks", "scripts", "tools"}
 
@@ -38,23 +45,36 @@ def _is_python_package(folder: Path) -> bool:
     return folder.name.isidentifier() and (folder / "__init__.py").is_file()
 
 
-class Project:
-    """The project in the current folder."""
+def _check_settings(settings: dict[str, Any]) -> None:
+    for key, value in settings.items():
+        if key not in _SETTINGS:
+            raise BuildError(f"[tool.ndbridge] has no {key!r}: want {', '.join(_SETTINGS)}")
+        kind, wanted = _SETTINGS[key]
+        if not isinstance(value, kind):
+            raise BuildError(f"{key} in [tool.ndbridge] is {value!r}: want {wanted}")
+    for name, value in settings.get("env", {}).items():
+        if not name.isidentifier() or name in _SET_BY_THE_BUILD:
+            raise BuildError(f"env in [tool.ndbridge] cannot set {name!r}")
+        if not isinstance(value, str) or "\0" in value:
+            raise BuildError(f"env.{name} in [tool.ndbridge] is {value!r}: want a string")
 
-    def __init__(self) -> None:
-        self.root = Path.cwd()
-        self.pyproject = tomllib.loads((self.root / "pyproject.toml").read_text("utf-8-sig"))
+
+class Project:
+    """The project in a folder, by default the current one."""
+
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = root or Path.cwd()
+        try:
+            self.pyproject = tomllib.loads((self.root / "pyproject.toml").read_text("utf-8-sig"))
+        except ValueError as error:
+            raise BuildError(f"{self.root}/pyproject.toml: {error}") from None
         name = self.pyproject.get("project", {}).get("name")
         if not isinstance(name, str):
             raise BuildError("pyproject.toml needs a [project] table with a name and a version")
         self.name = re.sub(r"[-_.]+", "_", name).lower()
         self._settings: dict[str, Any] = self.pyproject.get("tool", {}).get("ndbridge", {})
-        for key, value in self._settings.items():
-            if key not in _SETTINGS:
-                raise BuildError(f"[tool.ndbridge] has no {key!r}: want {', '.join(_SETTINGS)}")
-            if not isinstance(value, _SETTINGS[key]):  # type: ignore[arg-type]
-                wanted = {"ldflags": "a string", "symbolize": "true or false"}.get(key, "a list")
-                raise BuildError(f"{key} in [tool.ndbridge] is {value!r}: want {wanted}")
+        _check_settings(self._settings)
+        self._env: dict[str, str] = self._settings.get("env", {})
         packages = self._settings.get("packages", [])
         self._patterns: list[tuple[str | None, str]] = (
             list(_flatten(packages))
@@ -128,7 +148,8 @@ class Project:
         packages: list[GoPackage] = []
         command = "list", "-find", "-f={{.Name}} {{.ImportPath}} {{.Dir}}", *self._tag_flags(), "--"
         for module, pattern in self._patterns:
-            lines = go(*command, self._absolute(pattern), folder=self.go_module).splitlines()
+            listing = go(*command, self._absolute(pattern), folder=self.go_module, **self._env)
+            lines = listing.splitlines()
             if not lines:
                 raise BuildError(f"{pattern} in [tool.ndbridge] matches no Go package")
             if module and len(lines) > 1:
@@ -148,17 +169,38 @@ class Project:
                 built.append(package)
         return built
 
+    def has_own_folder(self, package: GoPackage) -> bool:
+        """Whether the Python files in a Go package's folder belong to its module."""
+        is_inside = self.root in package.folder.parents
+        return is_inside and not (package.folder / "__init__.py").exists()
+
+    def python_beside(self, build: Build) -> dict[str, str]:
+        """Returns the Python files that join a generated module, by their paths in the wheel."""
+        return {
+            f"{package.module.replace('.', '/')}/{path.name}": str(path)
+            for package in self.built_packages(build.files())
+            if self.has_own_folder(package)
+            for path in (*package.folder.glob("*.py"), *package.folder.glob("*.pyi"))
+            if not path.name.startswith(("test_", "conftest."))
+        }
+
     def _tag_flags(self) -> list[str]:
         tags = self._settings.get("tags")
         return ["-tags=" + ",".join(map(str, tags))] if tags else []
 
-    def arguments(self) -> tuple[str, ...]:
-        """Returns the arguments of `ndbridge modules`."""
-        return (
+    def build(self, output: Path, *flags: str, **environment: str) -> Build:
+        """Builds the Go in a folder, with more flags for `ndbridge modules` than the settings."""
+        build = Build(output)
+        build.run(
+            self.go_module,
+            *flags,
             f"-name=py_{self.name}",  # It must start a C identifier.
             f"-ldflags={self._settings.get('ldflags', '')}",
             f"-symbolize={self._settings.get('symbolize', False)}",
             *self._tag_flags(),
+            *(f"-env={name}={value}" for name, value in self._env.items()),
             *(f"-module={package.module}={package.import_path}" for package in self.go_packages),
             *(package.import_path for package in self.go_packages),
+            **environment,
         )
+        return build

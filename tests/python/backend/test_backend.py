@@ -13,7 +13,8 @@ import support
 from ndbridge import build
 from ndbridge.build._project import Project
 
-NDBRIDGE = f"ndbridge>={ndbridge.__version__}"
+MAJOR, MINOR = map(int, ndbridge.__version__.split(".")[:2])
+NDBRIDGE = f"ndbridge>={ndbridge.__version__},<{MAJOR}.{MINOR + 1}"
 
 
 @pytest.fixture
@@ -47,7 +48,7 @@ def test_a_wheel_has_the_go_the_python_and_the_metadata(project, tmp_path):
         *("mypkg/__init__.py", "mypkg/data.txt", "beside/__init__.py", "shapes/sizes.py"),
         *("mypkg/_go/libpy_mixed_demo.so", "mypkg/_go/texts/greeting.txt"),
     }
-    assert requirements(metadata) == [NDBRIDGE, "numpy>=1.26", "pytest; extra == 'test'"]
+    assert requirements(metadata) == ["numpy>=1.26", NDBRIDGE, "pytest; extra == 'test'"]
     assert b"Requires-Python: >=3.11\n" in metadata
     environment = projects.Environment(tmp_path / "an environment")
     environment.install(wheel)
@@ -65,7 +66,48 @@ def test_an_sdist_refers_to_no_folder_of_this_machine(project, tmp_path):
     assert {"go.mod", "go.sum", "helper/helper.go", "src/mypkg/_go/texts/greeting.txt"} < names
     assert {f"{vendored}/cmd/ndbridge/main.go", f"{vendored}/include/private/call.h"} < names
     assert "my env/pyvenv.cfg" not in names and not (project / "vendor").exists()
-    assert requirements(metadata)[0] == NDBRIDGE
+    assert requirements(metadata) == [NDBRIDGE, "pytest; extra == 'test'"]
+
+
+def sdist_files(folder):
+    with tarfile.open(folder / build.build_sdist(str(folder))) as archive:
+        files = [member for member in archive if member.isfile()]
+        return {m.name.partition("/")[2]: archive.extractfile(m).read() for m in files}
+
+
+def test_an_sdist_holds_what_the_build_reads_even_if_git_ignores_it(project, tmp_path):
+    read = {
+        "shapes/generated.go": "package shapes\n\n//ndbridge:export\nfunc Generated() {}\n",
+        "shapes/generated_arm64.go": "package shapes\n",
+        "shapes/generated.py": "",
+        "src/mypkg/_go/texts/generated.txt": "",
+        "go.work": "go 1.26.0\nuse .\n",
+    }
+    for name, text in {
+        **read,
+        "generated.env": "private",
+        "../linked.go": "package shapes",
+    }.items():
+        (project / name).write_text(text)
+    (project / "shapes/link.go").symlink_to("../../linked.go")
+    (project / ".gitignore").write_text("generated*\ngo.work\ngo.sum\n/helper/\n*.h\n")
+    files = sdist_files(tmp_path)
+    assert {*read, "go.sum", "helper/helper.go", "c/sides.h"} < set(files)
+    assert files["shapes/link.go"] == b"package shapes" and "generated.env" not in files
+
+
+def test_an_sdist_leaves_out_a_workspace_that_leads_elsewhere(project, tmp_path):
+    (tmp_path / "go.mod").write_text("module example.com/elsewhere\n")
+    (project / "go.work").write_text(f'go 1.26.0\nuse .\nuse "{tmp_path}"\n')
+    assert "go.work" not in sdist_files(tmp_path)
+
+
+def test_the_call_version_changes_only_with_the_series_that_a_wheel_requires():
+    header = (support.ROOT / "include/private/call.h").read_text()
+    assert (MAJOR, f"NDB_CALL_VERSION = {MINOR} ") == (
+        0,
+        *re.findall(r"NDB_CALL_VERSION = \d+ ", header),
+    )
 
 
 @pytest.mark.parametrize(
@@ -88,6 +130,10 @@ def test_module_names(project, packages, modules):
         ("[1]", "must list Go packages"),
         ('"./shapes"', "is './shapes': want a list"),
         ('["./shapes"]\nflags = 1', "has no 'flags': want packages, tags"),
+        ('["./shapes"]\nenv = "GOAMD64=v3"', "want a table"),
+        ('["./shapes"]\nenv = { GOAMD64 = 3 }', "env.GOAMD64 in [tool.ndbridge] is 3"),
+        ('["./shapes"]\nenv = { GOARCH = "arm64" }', "cannot set 'GOARCH'"),
+        ('["./shapes"]\nenv = { GOEXPERIMENT = "absent" }', "unknown GOEXPERIMENT absent"),
         ('["./absent"]', "absent"),
         ('{ all = "./..." }', "matches several Go packages"),
         ('["./helper"]', "nothing to export"),

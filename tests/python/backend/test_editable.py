@@ -1,5 +1,6 @@
 """An editable install rebuilds its Go when it is imported."""
 
+import platform
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ import pytest
 
 import projects
 from projects import edit
+from support import run
 
 GREET = "import mypkg; print(mypkg.greet())"
 
@@ -51,6 +53,7 @@ def test_without_a_change_it_needs_no_go(project, environment):
         "src/mypkg/_go/texts/greeting.txt",
         "src/mypkg/_go/texts/new.txt",
         "go.mod",
+        "pyproject.toml",
     ],
 )
 def test_a_change_to_any_input_is_noticed(project, environment, file):
@@ -60,6 +63,46 @@ def test_a_change_to_any_input_is_noticed(project, environment, file):
     if "new" in file:
         (project / file).unlink()
     assert "ImportError: cannot rebuild mypkg._go:\nbuilding needs Go" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "name", ["GOEXPERIMENT", "GOAMD64", "GOFLAGS", "CC", "CGO_CFLAGS", "GOENV"]
+)
+def test_a_change_to_a_variable_of_the_build_is_noticed(environment, name):
+    done = environment.run("-c", GREET, env={"PATH": "", name: "another"}, check=False)
+    assert "ImportError: cannot rebuild mypkg._go:\nbuilding needs Go" in done.stderr
+
+
+def test_another_go_is_noticed_but_not_a_variable_of_the_run(environment, tmp_path):
+    environment.run("-c", GREET, env={"PATH": "", "GOMAXPROCS": "1", "GODEBUG": "panicnil=1"})
+    (tmp_path / "go").write_text("#!/bin/sh\necho another Go >&2; exit 1\n")
+    (tmp_path / "go").chmod(0o755)
+    done = environment.run("-c", GREET, env={"PATH": str(tmp_path)}, check=False)
+    assert done.stderr.endswith("another Go\n")
+
+
+def test_a_header_in_another_folder_and_new_settings_reach_the_library(project, environment):
+    edit(project / "c/sides.h", "4", "5")
+    code = "import shapes; print(*shapes.sides())"
+    assert environment.run("-c", code).stdout == "5 5\n"
+    # Unlike GOEXPERIMENT, a tag does not have the standard library compiled again.
+    edit(project / "pyproject.toml", 'tags = ["tagged"]', 'env = { GOFLAGS = "-tags=tagged" }')
+    edit(project / "pyproject.toml", "Stamp=a b", "Stamp=new")
+    done = environment.run("-c", GREET, env={"GOFLAGS": "-tags=other"})
+    assert done.stdout == "hello world new 1\n"
+
+
+@projects.full_only
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it sets GOAMD64")
+def test_an_experiment_and_a_processor_level_reach_the_library(project, environment):
+    def settings(**env):
+        environment.run("-c", GREET, env=env)
+        return run("go", "version", "-m", *project.glob("build/*/latest/**/*.so")).stdout
+
+    assert "GOEXPERIMENT=simd" in settings(GOEXPERIMENT="simd")
+    table = 'env = { GOEXPERIMENT = "simd", GOAMD64 = "v2" }'
+    edit(project / "pyproject.toml", "tags =", f"{table}\ntags =")
+    assert {"GOEXPERIMENT=simd", "GOAMD64=v2"} < set(settings().split())
 
 
 def test_a_compile_error_is_the_import_error(project, environment):
@@ -81,7 +124,7 @@ def test_processes_that_import_at_once_after_an_edit(project, environment):
         assert earlier.communicate("\n", timeout=120)[0] == "hello world a b 1\n"
     edit(project / "src/mypkg/_go/texts/greeting.txt", "hello", "HELLO")
     assert environment.run("-c", GREET).stdout == "HELLO WORLD a b 1\n"
-    assert len(list(project.glob("build/ndbridge/*/copy-*"))) == 1
+    assert len(list(project.glob("build/ndbridge/copy-*"))) == 1
 
 
 @projects.full_only

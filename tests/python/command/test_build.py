@@ -10,8 +10,10 @@ import sys
 import zipfile
 
 import pytest
+from packaging.requirements import Requirement
 
 import built
+import ndbridge
 from support import ROOT, run
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
@@ -27,7 +29,9 @@ def test_the_wheel_is_well_formed():
         files = {name: archive.read(name) for name in archive.namelist()}
     info = "probe-0.1.0.dist-info/"
     assert f"Tag: {tag}\n".encode() in files[info + "WHEEL"]
-    assert b"Requires-Dist: ndbridge>=" in files[info + "METADATA"]
+    (required,) = re.findall("Requires-Dist: (.*)", files[info + "METADATA"].decode())
+    fitting = Requirement(required).specifier.filter(["0.1.0", ndbridge.__version__, "0.99"])
+    assert list(fitting) == [ndbridge.__version__]
     assert {"plain/libprobe.so", "tally/__init__.pyi", "tally/py.typed"} < set(files)
     for name, digest, size in csv.reader(files.pop(info + "RECORD").decode().splitlines()[:-1]):
         data = files.pop(name)

@@ -21,13 +21,29 @@ type File struct {
 	Data []byte
 }
 
-// Wheel is a distribution that works with any Python of 3.11 or later.
+// Wheel is a distribution of Go functions.
 type Wheel struct {
 	Name, Version string
 	Description   string // Its first line is the summary.
-	Requires      string
-	Platform      string // See [Platform].
+	Needs         Needs
 	Files         []File
+}
+
+// Needs is what an installer must check before it installs a wheel.
+type Needs struct {
+	Tag      string
+	Python   string // A version specifier.
+	Ndbridge string // A requirement.
+}
+
+// NeedsOf returns the needs of a library for a [Platform], made by a release of ndbridge.
+//
+// The library is loaded with dlopen and uses nothing of Python, so it has no ABI tag. The
+// releases that have its call version are those with the same major and minor numbers.
+func NeedsOf(platform, release string) Needs {
+	var major, minor int
+	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor) // It is our own NDB_VERSION.
+	return Needs{"py3-none-" + platform, ">=3.11", fmt.Sprintf("ndbridge>=%s,<%d.%d", release, major, minor+1)}
 }
 
 var (
@@ -50,11 +66,8 @@ func Check(name, version string) error {
 
 func (w *Wheel) stem() string { return strings.ToLower(w.Name) + "-" + w.Version }
 
-// The library is loaded with dlopen and uses nothing of Python, so it has no ABI tag.
-func (w *Wheel) tag() string { return "py3-none-" + w.Platform }
-
 // FileName returns the name that installers expect.
-func (w *Wheel) FileName() string { return w.stem() + "-" + w.tag() + ".whl" }
+func (w *Wheel) FileName() string { return w.stem() + "-" + w.Needs.Tag + ".whl" }
 
 // Bytes returns the archive, which depends on nothing but w.
 func (w *Wheel) Bytes() ([]byte, error) {
@@ -62,9 +75,9 @@ func (w *Wheel) Bytes() ([]byte, error) {
 	summary, _, _ := strings.Cut(w.Description, "\n\n")
 	files := append(slices.Clone(w.Files),
 		File{info + "METADATA", fmt.Appendf(nil, "Metadata-Version: 2.1\nName: %s\nVersion: %s\nSummary: %s\n"+
-			"Requires-Python: >=3.11\nRequires-Dist: %s\nDescription-Content-Type: text/plain\n\n%s\n",
-			w.Name, w.Version, strings.Join(strings.Fields(summary), " "), w.Requires, w.Description)},
-		File{info + "WHEEL", fmt.Appendf(nil, "Wheel-Version: 1.0\nGenerator: ndbridge\nRoot-Is-Purelib: false\nTag: %s\n", w.tag())},
+			"Requires-Python: %s\nRequires-Dist: %s\nDescription-Content-Type: text/plain\n\n%s\n",
+			w.Name, w.Version, strings.Join(strings.Fields(summary), " "), w.Needs.Python, w.Needs.Ndbridge, w.Description)},
+		File{info + "WHEEL", fmt.Appendf(nil, "Wheel-Version: 1.0\nGenerator: ndbridge\nRoot-Is-Purelib: false\nTag: %s\n", w.Needs.Tag)},
 	)
 	var record []byte
 	for _, file := range files {

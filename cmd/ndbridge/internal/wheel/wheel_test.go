@@ -18,6 +18,11 @@ func TestCheck(t *testing.T) {
 	}
 }
 
+func TestAWheelNeedsItsOwnSeriesOfReleases(t *testing.T) {
+	require.Equal(t, "ndbridge>=0.3.0,<0.4", NeedsOf("linux_x86_64", "0.3.0").Ndbridge)
+	require.Equal(t, "ndbridge>=1.9.2,<1.10", NeedsOf("linux_x86_64", "1.9.2").Ndbridge)
+}
+
 func TestPlatformRefusesOtherFiles(t *testing.T) {
 	_, err := Platform([]byte("MZ, and so not an ELF file"), nil)
 	require.ErrorContains(t, err, "only Linux")

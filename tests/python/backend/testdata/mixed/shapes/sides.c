@@ -1,0 +1,3 @@
+#include "../c/sides.h"
+
+int sides(void) { return SIDES; }
