@@ -143,6 +143,7 @@ func init() {
 				a1 := call.Object[_cuda.Stream](c, 0, c.Arguments())
 				a2 := c.Array(1, c.Arguments().At(8))
 				a3 := c.Array(2, c.Arguments().At(16))
+				a3 = c.ReadOnly(a3)
 				if !c.Ready() {
 					return
 				}

@@ -82,7 +82,6 @@ class Stream:
         dst must be on this GPU, or else in host memory with src on this GPU.
         """
         self._stream.copy(dst, src)
-        _core._note_writes(dst)
 
     @contextmanager
     def use(self, *arrays: Any) -> Iterator[None]:

@@ -1,9 +1,17 @@
-.PHONY: simulator gpu-bundle test-gpu
+.PHONY: simulator simulator-jax gpu-bundle test-gpu
 
 # What tests/cuda/simulate needs.
 simulator: $(VENV) python
 	$(MAKE) -C tests/cuda/libcuda
 	$(MAKE) -C tests/cuda/libcudart
+
+# JAX's CUDA plugin is kept out of .venv, where every process that uses JAX would load it.
+simulator-jax: simulator build/cudasim/jax/installed
+
+build/cudasim/jax/installed: tests/cuda/jax/requirements.txt | $(VENV)
+	rm -rf $(@D)
+	$(PY) -m pip install --quiet --no-deps --target $(@D) -r $<
+	touch $@
 
 GPU_BUNDLE ?= dist/gpu-bundle
 

@@ -10,15 +10,19 @@ CUDA = ROOT / "tests/cuda"
 
 
 @functools.cache
-def _simulated_environment():
-    variables = run(CUDA / "simulate", "env", "-0").stdout.split("\0")[:-1]
+def _simulated_environment(*options):
+    clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    variables = run(CUDA / "simulate", *options, "env", "-0", env=clean).stdout.split("\0")[:-1]
     return dict(variable.split("=", 1) for variable in variables)
 
 
-def environment(*python_path, libraries=(), **variables):
-    """That of tests/cuda/simulate, with the suite's helpers and the stand-in for JAX."""
-    simulated = _simulated_environment()
-    python_path = [*python_path, CUDA / "peers", CUDA / "suite", ROOT / "tests/python"]
+def environment(*python_path, libraries=(), with_jax=False, **variables):
+    """That of tests/cuda/simulate, with the suite's helpers."""
+    simulated = _simulated_environment(*["--jax"] * with_jax)
+    python_path = [*python_path, CUDA / "suite", ROOT / "tests/python"]
+    if with_jax:
+        python_path.append(simulated["PYTHONPATH"])
+        variables["JAX_PLATFORMS"] = "cuda,cpu"
     return {
         **simulated,
         "LD_LIBRARY_PATH": os.pathsep.join(map(str, [simulated["LD_LIBRARY_PATH"], *libraries])),

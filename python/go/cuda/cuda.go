@@ -65,16 +65,24 @@ func ExternalStream(ordinal int32, handle uint64) (*Stream, error) {
 }
 
 // Handle returns the CUstream.
+//
+//ndbridge:export
 func (s *Stream) Handle() uint64 { return uint64(s.stream.Handle()) }
 
 // Copy queues a copy.
+//
+//ndbridge:export src=readonly
 func (s *Stream) Copy(dst, src *ndarray.Array) error { return s.stream.Copy(dst, src) }
 
 // Use puts the stream after the arrays' work, and their later work after the stream.
 // Python calls it at both ends of a block.
+//
+//ndbridge:export
 func (s *Stream) Use(arrays []*ndarray.Array) error { return s.stream.Use(nil, arrays...) }
 
 // Record returns an event after the work so far.
+//
+//ndbridge:export
 func (s *Stream) Record() (*Event, error) {
 	event, err := s.stream.Record()
 	if err != nil {
@@ -84,12 +92,18 @@ func (s *Stream) Record() (*Event, error) {
 }
 
 // Wait makes later work wait for an event.
+//
+//ndbridge:export
 func (s *Stream) Wait(event *Event) error { return s.stream.Wait(event.event) }
 
 // Synchronize waits for the work so far.
+//
+//ndbridge:export
 func (s *Stream) Synchronize() error { return s.stream.Synchronize() }
 
 // IsDone reports whether all the work has ended.
+//
+//ndbridge:export
 func (s *Stream) IsDone() (bool, error) { return s.stream.IsDone() }
 
 // Close ends the use of the stream.

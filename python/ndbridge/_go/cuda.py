@@ -55,7 +55,7 @@ class Stream(_calls.Object):
         "parameters": [
             {"name": "self", "kind": "object"},
             {"name": "dst", "kind": "array"},
-            {"name": "src", "kind": "array"},
+            {"name": "src", "kind": "array", "read_only": True},
         ],
         "results": [],
         "instances": [("cuda.Stream.copy(oMM)()", lambda: [Stream])],

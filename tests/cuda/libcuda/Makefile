@@ -9,7 +9,7 @@ $(OUT)/%.o: %.cc $(wildcard *.h) $(ROOT)/include/private/cuda_driver.h
 	$(CXX) -std=c++20 -Og -fPIC -Wall -Wextra -Werror -I$(ROOT)/include -c $< -o $@
 
 .SECONDARY:
-$(OUT)/%/libcuda.so.1: $(OUT)/libcuda.o $(OUT)/peer_calls.o %.map
+$(OUT)/%/libcuda.so.1: $(OUT)/libcuda.o $(OUT)/peer_calls.o $(OUT)/xla_calls.o %.map
 	mkdir -p $(@D)
 	$(CXX) -shared -pthread -Wl,-soname,libcuda.so.1,--version-script=$*.map $(filter %.o,$^) -o $@.new
 	mv $@.new $@

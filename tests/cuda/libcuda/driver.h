@@ -9,6 +9,7 @@
 
 constexpr uintptr_t first_context = 0x100;
 constexpr unsigned global_mode = 0, relaxed_mode = 2;
+constexpr int usual_shared_bytes = 48 << 10, max_shared_bytes = 227 << 10;
 
 inline long setting(const char *name, long otherwise) {
   const char *text = getenv(name);

@@ -92,17 +92,51 @@ void record(CUevent event, int device, const Clock &clock, std::shared_ptr<Captu
   e = {device, e.timed, ++schedule.moment, capture, capture != nullptr, clock};
 }
 
+// XLA learns that work has ended from callbacks alone. For it, each one comes due by itself after
+// a delay, and counts as a wait by the host.
+void queue_callback(Stream &s, void (*function)(void *), void *data) {
+  static std::chrono::milliseconds delay(setting("CUDASIM_CALLBACK_DELAY_MS", 0));
+  schedule.enqueue(s, [=] {
+    if (delay.count()) schedule.host.merge(schedule.running->after);
+    std::thread([=] {
+      thread.in_callback = true;
+      function(data);
+    }).join();
+  });
+  if (!delay.count() || s.capture) return;
+  std::thread([id = s.id, tick = s.queued] {
+    std::this_thread::sleep_for(delay);
+    std::lock_guard<std::mutex> held(driver.lock);
+    if (schedule.streams.count(id)) schedule.force(Clock{{{id, tick}}});
+  }).detach();
+}
+
 int attribute(CUdevice_attribute which) {
+  // clang-format off
   static const std::map<CUdevice_attribute, int> values = {
-      {1, 1024},   // Threads in a block.
-      {10, 32},    // Threads in a warp.
-      {16, 1},     // Multiprocessors.
-      {19, 1},     // It can map host memory.
-      {39, 2048},  // Threads on a multiprocessor.
-      {41, 1},     // Addresses are unified.
-      {75, 9},     // The major compute capability.
-      {83, 1},     // It has managed memory.
-      {89, driver.concurrent_managed}};
+      {1, 1024},                // Threads in a block, and along each of its axes.
+      {2, 1024}, {3, 1024}, {4, 64},
+      {5, 0x7fffffff},          // Blocks along each axis.
+      {6, 65535}, {7, 65535},
+      {8, usual_shared_bytes},  // Shared memory for a block.
+      {10, 32},                 // Threads in a warp.
+      {12, 65536},              // Registers for a block.
+      {13, 1000000},            // The clock, in kHz.
+      {16, 1},                  // Multiprocessors.
+      {19, 1},                  // It can map host memory.
+      {36, 1000000},            // The memory's clock, and the width of its bus.
+      {37, 4096},
+      {38, 32 << 20},           // The L2 cache.
+      {39, 2048},               // Threads on a multiprocessor.
+      {41, 1},                  // Addresses are unified.
+      {75, 9},                  // The major compute capability.
+      {81, 228 << 10},          // Shared memory and registers on a multiprocessor.
+      {82, 65536},
+      {83, 1},                  // It has managed memory.
+      {89, driver.concurrent_managed},
+      {97, max_shared_bytes},   // Shared memory for a block that opts in.
+      {102, 1}};                // It can reserve and map addresses.
+  // clang-format on
   return values.count(which) ? values.at(which) : 0;
 }
 
@@ -244,11 +278,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
   CALL(wait_for(driver.ordered(stream), driver.event(event)));
 }
 CUresult cuLaunchHostFunc(CUstream stream, void (*function)(void *), void *data) {
-  auto callback = [=] {
-    thread.in_callback = true;
-    function(data);
-  };
-  CALL(schedule.enqueue(driver.ordered(stream), [=] { std::thread(callback).join(); }));
+  CALL(queue_callback(driver.ordered(stream), function, data));
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {

@@ -1,5 +1,6 @@
-# Builds, in build/cudasim/runtime, the simulated libcudart.so.13, CuPy's binding linked to it, and
-# the library that makes the loader choose those two. It needs .venv, and ../libcuda built.
+# Builds, in build/cudasim/runtime, the simulated libcudart.so.13, CuPy's binding linked to it, stubs
+# of NVIDIA's other libraries, and the library that makes the loader choose all those. It needs .venv, and
+# ../libcuda built.
 ROOT := ../../..
 SIMULATOR := $(ROOT)/build/cudasim
 OUT := $(SIMULATOR)/runtime
@@ -14,7 +15,8 @@ FLAGS := -fPIC -Wall -Wextra -Werror -isystem $(NVIDIA)/include
 LINK = -shared -o $@.new && mv $@.new $@
 
 .DELETE_ON_ERROR:
-all: $(OUT)/libcuda.so.1 $(OUT)/libcudart.so.13 $(OUT)/redirect.so $(OUT)/$(BINDING)
+all: $(OUT)/libcuda.so.1 $(OUT)/libcudart.so.13 $(OUT)/redirect.so $(OUT)/$(BINDING) \
+  $(addprefix $(OUT)/,libcublas.so.13 libcublasLt.so.13 libcudnn.so.9 libnvidia-ml.so.1)
 
 $(OUT):
 	mkdir -p $@
@@ -26,8 +28,10 @@ $(OUT)/%.o: %.cc runtime.h | $(OUT)
 failing_functions = sort -u | sed -e '1i int $(1)(const char *);' \
   -e 's/.*/__attribute__((weak)) int &(void) { return $(1)(__func__); }/' > $@
 
+functions_of = nm -D --defined-only $(1) | awk -F '[ @]' '$$2 == "T" { print $$3 }'
+
 $(OUT)/all_runtime.c: $(NVIDIA)/lib/libcudart.so.13 | $(OUT)
-	nm -D --defined-only $< | awk -F '[ @]' '$$2 == "T" { print $$3 }' | $(call failing_functions,runtime_unsupported)
+	$(call functions_of,$<) | $(call failing_functions,runtime_unsupported)
 
 $(OUT)/all_driver.c: $(NVIDIA)/include/cuda.h | $(OUT)
 	$(CC) -E $< | grep -oP '\bCUresult +\Kcu\w+' | $(call failing_functions,cudasim_unsupported)
@@ -40,6 +44,19 @@ $(OUT)/libcudart.so.13: $(patsubst %.cc,$(OUT)/%.o,$(wildcard *.cc)) kernels.c $
     exports.map | $(OUT)/libcuda.so.1
 	$(CC) $(FLAGS) $(filter %.o %.c,$^) $(OUT)/libcuda.so.1 -lstdc++ \
 	  -Wl,-z,defs,-soname,$(@F),--version-script=exports.map $(LINK)
+
+# cuBLAS and cuDNN cannot start on the simulated driver. Each has its name for a symbol version.
+.SECONDARY:
+$(OUT)/all_libcu%.c: | $(OUT)
+	$(call functions_of,$(SITE)/nvidia/*/lib/libcu$*) | $(call failing_functions,cudasim_unsupported)
+
+$(addprefix $(OUT)/,libcublas.so.13 libcublasLt.so.13 libcudnn.so.9): $(OUT)/%: handles.c $(OUT)/all_%.c \
+    | $(OUT)/libcuda.so.1
+	$(CC) $(FLAGS) -isystem $(SITE)/nvidia/cudnn/include $^ $(OUT)/libcuda.so.1 \
+	  -Wl,-z,defs,-soname,$(@F),--default-symver $(LINK)
+
+$(OUT)/libnvidia-ml.so.1: nvml.c | $(OUT)
+	$(CC) $(FLAGS) $< -Wl,-soname,$(@F) $(LINK)
 
 $(OUT)/redirect.so: redirect.c | $(OUT)
 	$(CC) $(FLAGS) $< $(LINK)

@@ -29,13 +29,12 @@ def what_is_left():
 @pytest.fixture(autouse=True)
 def leaves_nothing_behind():
     yield
+    if not driver.SIMULATED:
+        driver.call("cuCtxSynchronize")
+    eventually(lambda: not any(what_is_left()), 10)  # JAX lets go on a thread of its own.
     if driver.SIMULATED:
-        assert what_is_left() == (0, 0, 0)
         assert driver.violations() == ""
         assert driver.count("contexts") == 0
-        return
-    driver.call("cuCtxSynchronize")
-    eventually(lambda: not any(what_is_left()))  # JAX lets go on a thread of its own.
 
 
 @pytest.fixture

@@ -175,30 +175,6 @@ def test_cupy_follows_managed_memory_of_another_gpu(consume, two_gpus):
         assert (tensor.device.id, CUPY.read(tensor)) == (1, {13})
 
 
-@pytest.mark.parametrize("kind", ["cuda", "cuda_managed"])
-@pytest.mark.parametrize("start", [1, 2, 4])
-def test_jax_gets_gpu_memory_aligned(kind, start):
-    if pytest.importorskip("jax").default_backend() != "gpu":
-        pytest.skip("JAX has no GPU")
-    view = filled_late(14, kind)[0][start:]
-    shared = view.jax()
-    assert shared.unsafe_buffer_pointer() % 16 == 0
-    assert (shared.unsafe_buffer_pointer() == view.data_ptr()) == (start == 4)
-    assert read(ndbridge.from_dlpack(shared)) == {14}
-
-
-@pytest.mark.parametrize("kind", ["cuda", *HOST_KINDS])
-def test_a_round_trip_through_jax(kind):
-    if pytest.importorskip("jax").default_backend() != "gpu":
-        pytest.skip("JAX has no GPU")
-    array, stream = filled_late(9, kind)
-    shared = array.jax().block_until_ready()
-    assert stream.is_done()
-    assert shared.unsafe_buffer_pointer() == array.data_ptr()
-    back = ndbridge.from_dlpack(shared)
-    assert (back.readonly, read(back)) == (True, {9})
-
-
 @pytest.mark.parametrize("protocol", [4, 5])
 @pytest.mark.parametrize("kind", ["cuda", *HOST_KINDS])
 def test_a_pickle_has_the_queued_values(kind, protocol):

@@ -3,7 +3,6 @@
 import functools
 import os
 import runpy
-from pathlib import Path
 
 import driver
 import pytest
@@ -97,7 +96,7 @@ def test_an_argument_and_a_gradient_may_have_any_strides():
 
 
 def test_the_demo(capsys):
-    runpy.run_path(str(Path(__file__).with_name("demo.py")))
+    runpy.run_module("demo")
     assert (
         capsys.readouterr().out
         == "[1.0, 3.0, 5.0, 7.0, 9.0, 11.0, 13.0, 15.0]\n" + f"{[2.0] * 8}\n"

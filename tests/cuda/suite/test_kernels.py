@@ -5,7 +5,7 @@ import driver
 import numpy as np
 import pytest
 import torch
-from libraries import CUPY, TORCH, filled, filled_late, read
+from libraries import CUPY, TORCH, filled, read
 
 import ndbridge
 
@@ -39,15 +39,6 @@ def test_our_memory_outlives_a_kernel_on_a_side_stream():
         for _ in range(600):
             ndbridge.full(driver.LENGTH, -1, "int32", "cuda").__dlpack__(stream=-1)
         assert set(doubled.tolist()) == {4}
-
-
-@pytest.mark.parametrize("start", [0, 1, 4])
-def test_jax_computes_on_a_view(start):
-    jax = pytest.importorskip("jax")
-    if jax.default_backend() != "gpu":
-        pytest.skip("JAX has no GPU")
-    array, _ = filled_late(3)
-    assert read(ndbridge.from_dlpack(jax.jit(lambda x: x + 1)(array[start:].jax()))) == {4}
 
 
 def test_a_captured_kernel_survives_a_reclaim():

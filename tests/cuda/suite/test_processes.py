@@ -1,7 +1,6 @@
 """Start-up, forks and exit. Each test has an interpreter of its own."""
 
 import importlib.util
-import os
 import sys
 
 import driver
@@ -63,7 +62,7 @@ def test_the_host_reads_managed_memory_beside_other_work():
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="needs JAX")
-@own_process(path=[p for p in sys.path if os.path.basename(p) != "peers"], JAX_PLATFORMS="cpu")
+@own_process(path=sys.path, JAX_PLATFORMS="cpu")
 def test_a_jax_with_no_gpu_takes_host_memory():
     for kind in "cuda_host", "cuda_managed":
         array = ndbridge.zeros(64, "int32", kind)

@@ -1,11 +1,14 @@
 """CUDA without a GPU: NVIDIA's header and assembler, and the bundle on the simulated driver."""
 
+import os
 import re
 import sys
+import zipfile
 
 import pytest
 
 from cuda_sim import CUDA, environment, nvidia_file
+from projects import full_only
 from support import ROOT, run
 
 KERNELS = [
@@ -50,13 +53,34 @@ def test_ptx_assembles(tmp_path, kernel, architecture):
     assert binary.read_bytes().startswith(b"\x7fELF")
 
 
-def test_the_bundle_passes_on_the_simulated_driver(tmp_path):
+def skipped(output):
+    return set(re.findall(r"^SKIPPED .*?(test_\w+)", output, re.MULTILINE))
+
+
+def test_the_python_suite(tmp_path):
+    run("go", "run", "./cmd/ndbridge", "build", "-o", tmp_path, "./examples/cuda/affine", cwd=ROOT)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
+    env = environment(ROOT / "python", tmp_path, ROOT / "examples/cuda", NDBRIDGE_HAS_EXAMPLE="1")
+    output = run(sys.executable, "-m", "pytest", "-q", "-rs", CUDA / "suite", env=env).stdout
+    assert skipped(output) == {"test_kernels", "test_jax"}
+
+
+def test_the_c_suite(tmp_path):
+    package, program = ROOT / "python/ndbridge", tmp_path / "api"
+    flags = [f"-I{ROOT}/include", f"-L{package}", "-lndbridge", "-ldl"]
+    run("cc", "-std=gnu11", "-Wall", "-Wextra", "-Werror", CUDA / "api.c", "-o", program, *flags)
+    run(program, env=environment(libraries=[package]))
+
+
+@full_only
+def test_the_bundle_passes_with_the_real_jax(tmp_path):
     run("make", "gpu-bundle", f"GPU_BUNDLE={tmp_path}/bundle", cwd=ROOT)
     assert sum(file.stat().st_size for file in tmp_path.rglob("*")) < 50 << 20
-    env = environment(PYTHON=sys.executable, PYTHONPATH=str(CUDA / "peers"))
+    env = environment(with_jax=True, PYTHON=sys.executable)
+    env["PYTHONPATH"] = os.pathsep.join(env["PYTHONPATH"].split(os.pathsep)[-2:])  # JAX's alone.
     output = run(tmp_path / "bundle/run", env=env, cwd=tmp_path).stdout
     assert re.search(r"^\d{3} passed", output, re.MULTILINE)
-    assert set(re.findall(r"^SKIPPED .*?(test_\w+)", output, re.MULTILINE)) == {"test_kernels"}
+    assert set(re.findall(r"^SKIPPED .*: (.*)", output, re.MULTILINE)) == {"needs a real GPU"}
     assert "Pinned download" in output
     assert output.endswith("All passed.\n")
 

@@ -1,0 +1,63 @@
+"""JAX with its CUDA plugin, which the simulator has under `simulate --jax`."""
+
+import driver
+import numpy as np
+import pytest
+from libraries import CUPY, TORCH, filled, filled_late, read
+
+import ndbridge
+
+jax = pytest.importorskip("jax")
+if jax.default_backend() != "gpu":
+    pytest.skip("JAX has no GPU", allow_module_level=True)
+
+
+@pytest.mark.parametrize("kind", ["cuda", "cuda_managed"])
+@pytest.mark.parametrize("start", [1, 2, 4])
+def test_jax_gets_gpu_memory_aligned(kind, start):
+    view = filled_late(14, kind)[0][start:]
+    shared = view.jax()
+    assert shared.unsafe_buffer_pointer() % 16 == 0
+    assert (shared.unsafe_buffer_pointer() == view.data_ptr()) == (start == 4)
+    assert read(ndbridge.from_dlpack(shared)) == {14}
+
+
+@pytest.mark.parametrize("kind", ["cuda", "cuda_host", "cuda_managed"])
+def test_a_round_trip_through_jax(kind):
+    array, stream = filled_late(9, kind)
+    shared = array.jax().block_until_ready()
+    assert stream.is_done()
+    assert shared.unsafe_buffer_pointer() == array.data_ptr()
+    back = ndbridge.from_dlpack(shared)
+    assert (back.readonly, read(back)) == (True, {9})
+
+
+@pytest.mark.parametrize("ordinal", [0, -1], ids=["first gpu", "last gpu"])
+def test_jaxs_upload_comes_before_our_copy(ordinal):
+    device = jax.devices()[ordinal]
+    uploaded = jax.device_put(np.full(driver.LENGTH, 5, np.int32), device)
+    array = ndbridge.from_dlpack(uploaded)
+    assert (array.device, read(array[::-1].contiguous())) == (f"cuda:{device.id}", {5})
+
+
+def test_a_librarys_work_comes_before_jaxs_download(library, side):
+    with library.on(side):
+        tensor = library.filled(0)
+        library.write_late(tensor, 6)
+        shared = ndbridge.from_dlpack(tensor).jax()
+    assert set(np.asarray(shared).tolist()) == {6}
+
+
+@pytest.mark.parametrize("consumer", [TORCH, CUPY], ids=["torch", "cupy"])
+def test_a_library_that_would_write_gets_a_copy(consumer):
+    shared = filled(7).jax()
+    tensor = consumer.convert(ndbridge.from_dlpack(shared))
+    assert consumer.address(tensor) != shared.unsafe_buffer_pointer()
+    assert consumer.read(tensor) == {7}
+
+
+@pytest.mark.skipif(driver.SIMULATED, reason="needs a real GPU")
+@pytest.mark.parametrize("start", [0, 1, 4])
+def test_jax_computes_on_a_view(start):
+    array, _ = filled_late(3)
+    assert read(ndbridge.from_dlpack(jax.jit(lambda x: x + 1)(array[start:].jax()))) == {4}
