@@ -7,6 +7,7 @@ PRINT_SITE := import site; print(site.getsitepackages()[0])
 PYTEST := pytest -q -n auto --maxprocesses 8 --dist loadfile
 export PYTHONPATH := $(CURDIR)/python
 export ORT_DISABLE_TELEMETRY := 1
+unexport PYTHONDONTWRITEBYTECODE
 
 header_value = $(shell sed -n 's/^\#define $(1) "*\([0-9.]*\)"*$$/\1/p' include/ndbridge.h)
 VERSION := $(call header_value,NDB_VERSION)

@@ -1,6 +1,7 @@
 import gc
 import os
 import shlex
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +12,9 @@ from support import ROOT, locked, run
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("JAX_ENABLE_X64", "1")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Or each of hundreds of child interpreters would compile ndbridge and the tests again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 
 def live():
