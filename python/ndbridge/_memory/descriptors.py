@@ -132,8 +132,10 @@ class _Server:
         if request.address is None or not (is_waiting or request.is_from_same_user):
             return
         if is_waiting and request.is_from_same_user:
-            descriptor, _owner = self.waiting.pop(request.data)
-            _write(self.endpoint, _FOUND, request.address, descriptor)
+            descriptor, owner = self.waiting.pop(request.data)
+            # Free-threaded Python would leave a dropped view to its own thread, which may sleep.
+            with owner if isinstance(owner, memoryview) else contextlib.nullcontext():
+                _write(self.endpoint, _FOUND, request.address, descriptor)
         else:
             _write(self.endpoint, _MISSING, request.address)
 

@@ -61,7 +61,8 @@ def _send(array: Array) -> _pickle.Reduction:
         if descriptor >= 0:
             start = offset - (array.data_ptr() - span.data_ptr())
             # A memoryview keeps the memory, and so the descriptor, even if the array is closed.
-            offer = descriptors.offer(descriptor, memoryview(span))
+            with span:
+                offer = descriptors.offer(descriptor, memoryview(span))
             return _receive, (offer, start, layout)
         warnings.warn(
             "this shared array is sent as a copy, because the process closed its file descriptor "
