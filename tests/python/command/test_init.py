@@ -8,7 +8,8 @@ import pytest
 import projects
 from support import ROOT, run
 
-BLOCKS = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/functions.md").read_text(), re.DOTALL)
+TUTORIAL = (ROOT / "docs/functions.md").read_text().partition("## Ship it")[0]
+BLOCKS = re.findall(r"```(\w+)\n(.*?)```", TUTORIAL, re.DOTALL)
 INIT, INSTALL, BUILD_AND_RUN_C = [text for kind, text in BLOCKS if kind == "sh"]
 (GO,), (PYTHON,), (C,) = ([t for k, t in BLOCKS if k == kind] for kind in ("go", "python", "c"))
 

@@ -5,7 +5,7 @@ import re
 import built
 from support import ROOT, python, run
 
-PAGES = [ROOT / f"docs/{name}.md" for name in ("signatures", "callbacks", "operators")]
+PAGES = [ROOT / f"docs/{name}.md" for name in ("functions-reference", "operators")]
 
 
 def blocks(language):
@@ -19,6 +19,11 @@ def test_the_examples_build_and_run(tmp_path):
     (tmp_path / "demo.go").write_text("package demo\n" + imports + blocks("go"))
     run("go", "tool", "ndbridge", "build", cwd=tmp_path)
     python("-m", "zipfile", "-e", *tmp_path.glob("dist/*.whl"), tmp_path / "site")
-    python("-c", "import demo, numpy as np\n" + blocks("python"), path=[tmp_path / "site"])
+    python(
+        "-c",
+        "import demo, numpy as np\n" + blocks("python"),
+        path=[tmp_path / "site"],
+        cwd=tmp_path,
+    )
     (prototype,) = re.findall("ndb_status .*;", blocks("text"))
     assert prototype in (tmp_path / "dist/demo.h").read_text()

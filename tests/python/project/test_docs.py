@@ -12,8 +12,8 @@ import built
 from support import ROOT, python, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# The tests in command/ run the first four, and test_cuda*.py runs cuda.md.
-RUN_ELSEWHERE = ["functions.md", "signatures.md", "callbacks.md", "operators.md", "cuda.md"]
+# The tests in command/ run the first three, and test_cuda*.py runs cuda.md.
+RUN_ELSEWHERE = ["functions.md", "functions-reference.md", "operators.md", "cuda.md"]
 SAMPLED = [page for page in PAGES if page.name not in RUN_ELSEWHERE]
 
 
