@@ -18,6 +18,7 @@ import (
 	"github.com/ndbridge/ndbridge/contrib/model/python"
 	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/ndarray"
+	"github.com/ndbridge/ndbridge/ndarray/memory"
 )
 
 // Each engine has the same model. It takes x float32[n,3], y float32[n] and a scalar k, and
@@ -38,7 +39,7 @@ func TestConformance(t *testing.T) {
 		for name, check := range map[string]func(fixture, model.Model){
 			"description": checkDescription, "batches": checkBatches, "layouts": checkLayouts,
 			"wrong inputs": checkWrongInputs, "independent outputs": checkIndependentOutputs,
-			"context": checkContext, "close during runs": checkCloseDuringRuns,
+			"context": checkContext, "close during runs": checkCloseDuringRuns, "memory limit": checkMemoryLimit,
 		} {
 			t.Run(engine+"/"+name, func(t *testing.T) {
 				f := newFixture(t)
@@ -114,6 +115,8 @@ func checkLayouts(f fixture, m model.Model) {
 func checkWrongInputs(f fixture, m model.Model) {
 	good := f.batch(2, 1)
 	f.refuses(m, nil, model.ErrName, "want {x")
+	f.refuses(m, nil, model.ErrInput)
+	f.refuses(m, with(good, "x", nil), model.ErrInput)
 	f.refuses(m, with(good, "z", good["x"]), model.ErrName, "want {x", `"z"`)
 	f.refuses(m, model.Tensors{"X": good["x"], "y": good["y"], "k": good["k"]}, model.ErrName, "want {x", `"X"`)
 	f.refuses(m, with(good, "x", nil), ndarray.ErrClosed, `"x"`)
@@ -134,6 +137,8 @@ func checkWrongInputs(f fixture, m model.Model) {
 	} {
 		if m.Inputs()[0].DType == 0 { // Only the function knows what it wants.
 			wrong.kind, wrong.wanted = nil, "ValueError: want float32[n,3]"
+		} else {
+			f.refuses(m, with(good, wrong.name, wrong.array), model.ErrInput)
 		}
 		f.refuses(m, with(good, wrong.name, wrong.array), wrong.kind, wrong.wanted)
 	}
@@ -159,6 +164,19 @@ func checkIndependentOutputs(f fixture, m model.Model) {
 	assertRight(f, f.batch(2, 1), fromSmall)
 	assertRight(f, f.batch(20_000, 1), fromLarge)
 	f.refuses(m, f.batch(2, 1), ndarray.ErrClosed, "the model is closed")
+}
+
+func checkMemoryLimit(f fixture, m model.Model) {
+	const n, outputBytes = 100_000, 2_000_000
+	inputs := f.batch(n, 1)
+	require.NoError(f, memory.SetLimit(dlpack.CPU(), outputBytes*3/2))
+	defer func() { require.NoError(f, memory.SetLimit(dlpack.CPU(), 0)) }()
+	before := ndarray.ReadStats().LiveBytes
+	first := f.run(m, inputs)
+	require.GreaterOrEqual(f, ndarray.ReadStats().LiveBytes-before, int64(outputBytes))
+	f.refuses(m, inputs, ndarray.ErrOutOfMemory)
+	require.NoError(f, first.Close())
+	f.run(m, inputs)
 }
 
 func checkContext(f fixture, m model.Model) {

@@ -4,6 +4,7 @@ package model_test
 
 import (
 	"context"
+	"errors"
 	"log"
 	"os"
 	"os/exec"
@@ -28,19 +29,25 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-var modelsFolder = sync.OnceValue(func() string {
-	folder := filepath.Join(root, "build/models")
-	scripts, _ := filepath.Glob("testdata/*.py")
-	for _, script := range scripts {
-		must(os.Stat(script)) // So that Go's test cache sees a change.
-	}
-	if output, err := exec.Command("python3", "testdata/make_models.py", folder).CombinedOutput(); err != nil {
-		log.Fatalf("make the models: %v\n%s", err, output)
-	}
-	return folder
-})
+var made sync.Map
 
-func modelFile(name string) string { return filepath.Join(modelsFolder(), name) }
+// modelFile returns the path of a model that testdata/make_models.py can write.
+func modelFile(name string) string {
+	folder := filepath.Join(root, "build/models")
+	once, _ := made.LoadOrStore(filepath.Ext(name), sync.OnceFunc(func() {
+		for _, pattern := range []string{"testdata/*.py", root + "/python/ndbridge/_export/*.py"} {
+			for _, script := range must(filepath.Glob(pattern)) {
+				must(os.Stat(script)) // So that Go's test cache sees a change.
+			}
+		}
+		script := exec.Command(filepath.Join(root, ".venv/bin/python"), "testdata/make_models.py", filepath.Ext(name)[1:], folder)
+		if output, err := script.CombinedOutput(); err != nil {
+			log.Fatalf("make the models: %v\n%s", err, output)
+		}
+	}))
+	once.(func())()
+	return filepath.Join(folder, name)
+}
 
 func startFunction(ctx context.Context, name string, options ...python.Option) (model.Model, error) {
 	return python.Start(ctx, "functions:"+name, append(options, python.WithDir("testdata"))...)
@@ -90,6 +97,13 @@ func (f fixture) refuses(m model.Model, inputs model.Tensors, kind error, words 
 	if kind != nil {
 		require.ErrorIs(f, err, kind)
 	}
+	kinds := 0
+	for _, kind := range []error{model.ErrInput, model.ErrFailed, model.ErrWorkerLost} {
+		if errors.Is(err, kind) {
+			kinds++
+		}
+	}
+	require.LessOrEqual(f, kinds, 1)
 	for _, word := range words {
 		require.ErrorContains(f, err, word)
 	}
@@ -124,6 +138,16 @@ func described(specs []model.Spec) (texts []string) {
 		texts = append(texts, spec.String())
 	}
 	return texts
+}
+
+// inOwnProcess reports whether this process is the test's own. If not, it runs the test in one.
+func inOwnProcess(t *testing.T, env ...string) bool {
+	if os.Getenv("OWN_PROCESS") == t.Name() {
+		return true
+	}
+	output, err := inNewProcess(t, append(env, "OWN_PROCESS="+t.Name())...).CombinedOutput()
+	require.NoError(t, err, string(output))
+	return false
 }
 
 // inNewProcess returns a command that runs the present test again, with more in its environment.

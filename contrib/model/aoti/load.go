@@ -20,7 +20,10 @@ import (
 	"github.com/ndbridge/ndbridge/dlpack"
 )
 
-var libtorch = engine.Library{Env: "NDBRIDGE_LIBTORCH", Package: "torch", Folder: "lib", Pattern: "libtorch.so", Open: loadTorch}
+var libtorch = dl.Engine{
+	Env: "NDBRIDGE_LIBTORCH", Package: "torch", Folder: "lib", Pattern: "libtorch.so",
+	Names: []string{"libtorch.so"}, Symbol: "aoti_torch_get_dim", Open: loadTorch,
+}
 
 // torch's number for each dtype, and the reverse.
 var (

@@ -55,7 +55,7 @@ func (m *compiled) run(ctx context.Context, inputs model.Tensors) (model.Tensors
 	failed := C.ndb_aoti_run(m.c, &c.tensors[0], C.size_t(len(m.In)), C.size_t(len(m.program.Outputs)), &c.message[0])
 	<-m.turns
 	if failed != 0 {
-		return nil, c.message.asError()
+		return nil, engine.Mark(model.ErrFailed, c.message.asError())
 	}
 	results := c.tensors[len(m.In):]
 	return engine.Collect(m.program.Outputs, func(i int) (*ndarray.Array, error) { return m.output(c, &results[i]) })

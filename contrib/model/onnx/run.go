@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"unsafe"
 
 	"github.com/ndbridge/ndbridge/contrib/model"
 	"github.com/ndbridge/ndbridge/contrib/model/internal/engine"
@@ -36,51 +35,102 @@ func (m *session) run(ctx context.Context, inputs model.Tensors) (model.Tensors,
 		return nil, err
 	}
 	c := m.calls.Get().(*call)
-	defer func() {
-		for i := range c.tensors {
-			c.tensors[i].data, c.tensors[i].value = nil, nil
-		}
-		c.loan.End()
-		m.calls.Put(c)
-	}()
+	defer m.calls.Put(c)
+	defer c.end()
 	if err := m.lend(c, inputs); err != nil {
 		return nil, err
 	}
 	if err := m.execute(ctx, c, len(inputs)); err != nil {
 		return nil, cmp.Or(engine.ContextError(ctx), m.explain(err, inputs))
 	}
-	results := c.tensors[len(inputs):]
-	return engine.Collect(m.Out, func(i int) (*ndarray.Array, error) { return c.output(&results[i]) })
+	outputs := make(model.Tensors, len(m.Out))
+	for i := range m.outputs {
+		if err := c.take(&m.outputs[i], &c.tensors[len(inputs)+i], outputs); err != nil {
+			_ = outputs.Close()
+			return nil, engine.OutputError(m.outputs[i].Name, err)
+		}
+	}
+	return outputs, nil
+}
+
+// end releases the values that no array has taken, and gives the inputs back.
+func (c *call) end() {
+	for i := range c.tensors {
+		t := &c.tensors[i]
+		if t.value != nil {
+			C.ortReleaseValue(t.value)
+		}
+		t.data, t.value = nil, nil
+	}
+	c.loan.End()
 }
 
 func (m *session) lend(c *call, inputs model.Tensors) error {
 	next := c.tensors
-	for i, p := range m.inputs {
-		a, given := inputs[m.In[i].Name]
-		if !given {
-			continue
+	for i := range m.inputs {
+		p := &m.inputs[i]
+		if a, given := inputs[p.Name]; given {
+			if err := c.pass(p, &next[0], a); err != nil {
+				return engine.InputError(p.Name, err)
+			}
+			next = next[1:]
 		}
-		t, err := c.loan.Share(a, nil)
-		if err != nil {
-			return engine.InputError(m.In[i].Name, err)
-		}
-		in := &next[0]
-		in.name, in.dtype, in.data, in.bytes, in.ndim = p.name, p.dtype, t.Data, C.size_t(t.NumBytes()), C.size_t(len(t.Shape))
-		copy(shapeOf(in), t.Shape)
-		next = next[1:]
 	}
-	for i, p := range m.outputs {
-		next[i].name = p.name
+	for i := range m.outputs {
+		p := &m.outputs[i]
+		next[i].name, next[i].is_plain = p.name, C.bool(!p.Strings && !p.Optional && p.labels == nil)
 	}
 	return nil
 }
 
-func shapeOf(t *C.ndb_ort_tensor) []int64 {
-	return unsafe.Slice((*int64)(&t.shape[0]), len(t.shape))[:t.ndim]
+// pass describes an input in t.
+func (c *call) pass(p *port, t *C.ndb_ort_tensor, a *ndarray.Array) error {
+	if t.name, t.is_plain = p.name, C.bool(!p.Strings); p.Strings {
+		return newStrings(t, a)
+	}
+	lent, err := c.loan.Share(a, nil)
+	if err == nil {
+		t.dtype, t.data, t.bytes, t.ndim = p.code, lent.Data, C.size_t(lent.NumBytes()), C.size_t(len(lent.Shape))
+		copy(shapeOf(t), lent.Shape)
+	}
+	return err
+}
+
+// take puts the output in t among outputs, which the caller closes if it fails.
+func (c *call) take(p *port, t *C.ndb_ort_tensor, outputs model.Tensors) (err error) {
+	if p.Optional {
+		var present C.int
+		if err := statusError(C.ortHasValue(t.value, &present)); err != nil || present == 0 {
+			return err
+		}
+	}
+	switch {
+	case p.labels != nil:
+		outputs[p.Name], outputs[p.labels.Name], err = matrixOf(t.value, p.labels.Strings)
+		return err
+	case bool(t.is_plain):
+		err = checkAxes(t)
+	default:
+		err = describe(t)
+	}
+	if err != nil {
+		return err
+	}
+	if t.dtype == stringType {
+		texts, err := stringsOf(t)
+		if err == nil {
+			outputs[p.Name], err = model.FromStrings(texts, shapeOf(t)...)
+		}
+		return err
+	}
+	value := t.value
+	t.value = nil
+	outputs[p.Name], err = c.loan.Output(t.data, shapeOf(t), nil, dtypeOf(t.dtype), func() { C.ortReleaseValue(value) })
+	return err
 }
 
 func (m *session) execute(ctx context.Context, c *call, inputs int) error {
-	var options unsafe.Pointer
+	var options *C.OrtRunOptions
 	if ctx.Done() != nil {
 		var release func()
 		var err error
@@ -93,32 +143,22 @@ func (m *session) execute(ctx context.Context, c *call, inputs int) error {
 }
 
 // terminatedBy returns OrtRunOptions that stop a run when ctx ends.
-func terminatedBy(ctx context.Context) (_ unsafe.Pointer, release func(), _ error) {
-	var options unsafe.Pointer
-	if err := statusError(C.ndb_ort_new_run_options(&options)); err != nil {
+func terminatedBy(ctx context.Context) (_ *C.OrtRunOptions, release func(), _ error) {
+	var options *C.OrtRunOptions
+	if err := statusError(C.ortCreateRunOptions(&options)); err != nil {
 		return nil, nil, err
 	}
 	terminated := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
-		C.ndb_ort_terminate(options)
+		C.ortReleaseStatus(C.ortRunOptionsSetTerminate(options))
 		close(terminated)
 	})
 	return options, func() {
 		if !stop() {
 			<-terminated
 		}
-		C.ndb_ort_release_run_options(options)
+		C.ortReleaseRunOptions(options)
 	}, nil
-}
-
-func (c *call) output(t *C.ndb_ort_tensor) (*ndarray.Array, error) {
-	value := t.value
-	free := func() { C.ndb_ort_release_value(value) }
-	if t.ndim > C.NDB_ORT_MAX_DIMS {
-		free()
-		return nil, fmt.Errorf("%w: want at most %d axes, got %d", ndarray.ErrShape, C.NDB_ORT_MAX_DIMS, t.ndim)
-	}
-	return c.loan.Output(t.data, shapeOf(t), nil, dtypes[t.dtype], free)
 }
 
 // explain adds a likely cause to a failed run: two axes of one name and different lengths.
@@ -130,8 +170,8 @@ func (m *session) explain(failure error, inputs model.Tensors) error {
 		length int64
 	}
 	first := map[string]use{}
-	for i, p := range m.inputs {
-		input := m.In[i].Name
+	for _, p := range m.inputs {
+		input := p.Name
 		for axis, name := range p.axes {
 			if name == "" || inputs[input] == nil {
 				continue
@@ -145,5 +185,5 @@ func (m *session) explain(failure error, inputs model.Tensors) error {
 			}
 		}
 	}
-	return failure
+	return engine.Mark(model.ErrFailed, failure)
 }

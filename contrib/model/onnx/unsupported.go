@@ -11,6 +11,6 @@ import (
 
 type tuning struct{}
 
-func open(string, settings) (model.Model, error) {
+func open(source, settings) (model.Model, error) {
 	return nil, fmt.Errorf("%w: this engine needs cgo and a Unix system", errors.ErrUnsupported)
 }

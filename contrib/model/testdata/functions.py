@@ -8,12 +8,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-from make_models import WEIGHTS
 
 if Path(os.environ.get("BROKEN_IF_EXISTS", "/missing")).exists():
     raise RuntimeError("broken on purpose")
 
-weights = np.array(WEIGHTS, np.float32)
+weights = np.arange(1, 7, dtype=np.float32).reshape(3, 2)
 kept = []
 
 

@@ -4,6 +4,7 @@ package dl
 
 /*
 #cgo linux LDFLAGS: -ldl
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdlib.h>
 */
@@ -21,6 +22,7 @@ type Mode C.int
 // The modes.
 const (
 	Local    Mode = C.RTLD_NOW | C.RTLD_LOCAL   // A missing symbol is an error now, not a crash later.
+	Lazy     Mode = C.RTLD_LAZY | C.RTLD_LOCAL  // For a look at the library.
 	Global   Mode = C.RTLD_LAZY | C.RTLD_GLOBAL // Later libraries may use its symbols.
 	IfLoaded Mode = C.RTLD_LAZY | C.RTLD_NOLOAD // Fail unless the process has it already.
 )
@@ -46,6 +48,13 @@ func (l Library) Symbol(name string) unsafe.Pointer {
 	text := C.CString(name)
 	defer C.free(unsafe.Pointer(text))
 	return C.dlsym(l.handle, text)
+}
+
+// fileOf returns the path of the library that defines a symbol, or "".
+func (l Library) fileOf(symbol string) string {
+	var info C.Dl_info
+	C.dladdr(l.Symbol(symbol), &info)
+	return C.GoString(info.dli_fname)
 }
 
 // Close unloads l, if nothing else uses it.

@@ -1,2 +1,2 @@
-// Package dl loads shared libraries. It is empty without cgo, and off Unix.
+// Package dl finds and loads shared libraries. It is empty without cgo, and off Unix.
 package dl

@@ -2,21 +2,9 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
-
-	"github.com/ndbridge/ndbridge/ndarray"
 )
-
-// ErrClosed is [ndarray.ErrClosed], in words that fit a model.
-var ErrClosed error = closedError{}
-
-type closedError struct{}
-
-func (closedError) Error() string { return "the model is closed" }
-func (closedError) Unwrap() error { return ndarray.ErrClosed }
 
 // Gate lets calls into a model until it is closed. The zero value is open.
 type Gate struct {
@@ -51,24 +39,4 @@ func (g *Gate) Close(free func()) {
 		defer g.calls.Unlock()
 		free()
 	})
-}
-
-// ContextError returns ctx.Err(), together with its cause if it has one.
-func ContextError(ctx context.Context) error {
-	err := ctx.Err()
-	if err == nil {
-		return nil
-	}
-	if cause := context.Cause(ctx); !errors.Is(err, cause) {
-		return fmt.Errorf("%w: %w", err, cause)
-	}
-	return err
-}
-
-// Wrap puts the operation, such as "onnx: run", before an error that is not nil.
-func Wrap(operation string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", operation, err)
 }

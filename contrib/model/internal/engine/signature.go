@@ -60,7 +60,8 @@ func (s *Signature) wrongNames(inputs model.Tensors) error {
 	for i, spec := range s.In {
 		wanted[i] = spec.String()
 	}
-	return fmt.Errorf("%w: want {%s}, got %q", model.ErrName, strings.Join(wanted, ", "), slices.Sorted(maps.Keys(inputs)))
+	given := slices.Sorted(maps.Keys(inputs))
+	return Mark(model.ErrInput, fmt.Errorf("%w: want {%s}, got %q", model.ErrName, strings.Join(wanted, ", "), given))
 }
 
 func checkInput(spec *model.Spec, a *ndarray.Array) error {
@@ -71,17 +72,15 @@ func checkInput(spec *model.Spec, a *ndarray.Array) error {
 	switch {
 	case spec.DType != 0 && spec.DType != a.DType():
 		kind = ndarray.ErrDType
-	case spec.Shape != nil && !slices.EqualFunc(spec.Shape, a.Shape(), func(want, got int64) bool { return want < 0 || want == got }):
+	case spec.Strings && len(a.Shape()) == 0, spec.Shape != nil && !slices.EqualFunc(spec.Shape, a.Shape(), func(want, got int64) bool { return want < 0 || want == got }):
 		kind = ndarray.ErrShape
 	default:
 		return nil
 	}
-	want := model.Spec{DType: spec.DType, Shape: spec.Shape}
-	return fmt.Errorf("%w: want %v, got %v", kind, want, model.Spec{DType: a.DType(), Shape: a.Shape()})
+	want, got := model.Spec{DType: spec.DType, Shape: spec.Shape, Strings: spec.Strings}, model.Spec{DType: a.DType(), Shape: a.Shape()}
+	if spec.Strings && kind == ndarray.ErrDType { //nolint:errorlint // It was just assigned.
+		return fmt.Errorf("%w: want %v, as model.FromStrings makes, got %v", kind, want, got)
+	}
+	got.Strings = spec.Strings
+	return fmt.Errorf("%w: want %v, got %v", kind, want, got)
 }
-
-// InputError says which input err is about.
-func InputError(name string, err error) error { return fmt.Errorf("input %q: %w", name, err) }
-
-// OutputError says which output err is about.
-func OutputError(name string, err error) error { return fmt.Errorf("output %q: %w", name, err) }

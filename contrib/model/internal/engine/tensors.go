@@ -9,6 +9,7 @@ import (
 	"github.com/ndbridge/ndbridge/contrib/model"
 	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/ndarray"
+	"github.com/ndbridge/ndbridge/ndarray/memory"
 )
 
 // Loan holds the inputs of one call to an engine in this process: alive even if the
@@ -72,13 +73,17 @@ func (l *Loan) End() {
 }
 
 // Output returns an array over memory that an engine has made, and sees that free is
-// called once, even if it fails. If the memory lies in an input, the array is a copy.
+// called once, even if it fails. The array counts towards the memory limit. If the memory lies in an input, the array is a copy.
 func (l *Loan) Output(data unsafe.Pointer, shape, strides []int64, dtype dlpack.DType, free func()) (*ndarray.Array, error) {
-	a, err := arrayOver(data, shape, strides, dtype, free)
 	at := uintptr(data)
 	i := slices.IndexFunc(l.inputs, func(in lentInput) bool { return in.start <= at && at < in.end })
-	if err != nil || i < 0 {
-		return a, err
+	alloc := &lender{data: data, strides: slices.Clone(strides), free: free}
+	if i < 0 {
+		return alloc.array(memory.Limited(alloc, dlpack.CPU()), shape, dtype)
+	}
+	a, err := alloc.array(alloc, shape, dtype)
+	if err != nil {
+		return nil, err
 	}
 	defer a.Close()
 	if at+uintptr(reach(shape, a.Strides(), dtype)) > l.inputs[i].end {
@@ -97,7 +102,6 @@ func Collect(specs []model.Spec, take func(index int) (*ndarray.Array, error)) (
 		if a, err := take(i); err != nil {
 			failure = OutputError(name, err)
 		} else if a != nil {
-			outputs[name].Close() // An ONNX model may list a name twice.
 			outputs[name] = a
 		}
 	}
@@ -108,20 +112,20 @@ func Collect(specs []model.Spec, take func(index int) (*ndarray.Array, error)) (
 	return outputs, nil
 }
 
-func arrayOver(data unsafe.Pointer, shape, strides []int64, dtype dlpack.DType, free func()) (*ndarray.Array, error) {
-	alloc := &lender{data: data, strides: slices.Clone(strides), free: free}
-	a, err := ndarray.FromNDAlloc(alloc, shape, dtype, dlpack.CPU())
-	if err != nil {
-		alloc.FreeData(nil)
-	}
-	return a, err
-}
-
 // lender is the NDAlloc of memory that exists already.
 type lender struct {
 	data    unsafe.Pointer
 	strides []int64
 	free    func()
+}
+
+// array returns an array from alloc, which is l or wraps it. If it fails, it frees the memory.
+func (l *lender) array(alloc ndarray.NDAlloc, shape []int64, dtype dlpack.DType) (*ndarray.Array, error) {
+	a, err := ndarray.FromNDAlloc(alloc, shape, dtype, dlpack.CPU())
+	if err != nil {
+		l.FreeData(nil)
+	}
+	return a, err
 }
 
 func (l *lender) AllocData(t *dlpack.Tensor) error {
@@ -176,5 +180,6 @@ func emptyStrided(shape, strides []int64, dtype dlpack.DType) (*ndarray.Array, e
 		return nil, err
 	}
 	t, _ := flat.Tensor() // It is open, and on the CPU.
-	return arrayOver(t.Data, shape, strides, dtype, func() { flat.Close() })
+	alloc := &lender{data: t.Data, strides: slices.Clone(strides), free: func() { flat.Close() }}
+	return alloc.array(alloc, shape, dtype)
 }

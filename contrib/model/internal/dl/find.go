@@ -1,4 +1,6 @@
-package engine
+//go:build cgo && unix
+
+package dl
 
 import (
 	"cmp"
@@ -10,12 +12,14 @@ import (
 	"sync"
 )
 
-// Library is an engine's shared library, of which a process loads one.
-type Library struct {
+// Engine is an engine's shared library, of which a process loads one.
+type Engine struct {
 	Env     string                  // The environment variable that may name it.
 	Package string                  // The Python package that holds it.
 	Folder  string                  // Where it lies in that package.
 	Pattern string                  // A glob for the file's name.
+	Names   []string                // What the system's search may know it as.
+	Symbol  string                  // One that it, or a library in its folder, defines.
 	Open    func(path string) error // Loads it.
 
 	mu     sync.Mutex
@@ -23,8 +27,8 @@ type Library struct {
 }
 
 // Load makes sure that the library is loaded. The option, or else the environment
-// variable, names the file or a folder that holds it. Without either, it asks python3.
-func (l *Library) Load(option string) error {
+// variable, names the file or a folder that holds it. Without either, it searches.
+func (l *Engine) Load(option string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	place := cmp.Or(option, os.Getenv(l.Env))
@@ -48,11 +52,9 @@ func (l *Library) Load(option string) error {
 	return nil
 }
 
-func (l *Library) find(place string) (path string, err error) {
+func (l *Engine) find(place string) (path string, err error) {
 	if place == "" {
-		if place, err = packageFolder(l.Package); err != nil {
-			return "", fmt.Errorf("found no package %s through the python3 on the PATH (%w)", l.Package, err)
-		}
+		return l.search()
 	}
 	if place, err = filepath.Abs(place); err != nil {
 		return "", err
@@ -69,6 +71,24 @@ func (l *Library) find(place string) (path string, err error) {
 		}
 	}
 	return "", fmt.Errorf("found no %s in %s", l.Pattern, place)
+}
+
+// search looks beside the program, then in python3's packages, and then where the system does.
+func (l *Engine) search() (string, error) {
+	if program, err := os.Executable(); err == nil {
+		if path, err := l.find(filepath.Dir(program)); err == nil {
+			return path, nil
+		}
+	}
+	if folder, err := packageFolder(l.Package); err == nil {
+		return l.find(folder)
+	}
+	for _, name := range l.Names {
+		if library, err := Open(name, Lazy); err == nil { // It stays loaded, since it is about to be used.
+			return l.find(filepath.Dir(library.fileOf(l.Symbol)))
+		}
+	}
+	return "", fmt.Errorf("found no %s beside the program, in the packages of the python3 on the PATH, or among the system's libraries", l.Pattern)
 }
 
 // packageFolder locates a Python package without importing it, and ignores the working directory.
