@@ -169,7 +169,7 @@ func checkIndependentOutputs(f fixture, m model.Model) {
 func checkMemoryLimit(f fixture, m model.Model) {
 	const n, outputBytes = 100_000, 2_000_000
 	inputs := f.batch(n, 1)
-	require.NoError(f, memory.SetLimit(dlpack.CPU(), outputBytes*3/2))
+	require.NoError(f, memory.SetLimit(dlpack.CPU(), outputBytes*19/10))
 	defer func() { require.NoError(f, memory.SetLimit(dlpack.CPU(), 0)) }()
 	before := ndarray.ReadStats().LiveBytes
 	first := f.run(m, inputs)

@@ -4,7 +4,9 @@ package model_test
 
 import (
 	"bufio"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -65,8 +67,8 @@ func TestWorkerSurvivesExceptions(t *testing.T) {
 	f := newFixture(t)
 	m := f.start("act")
 	first := f.ids(m, "print")
-	f.refuses(m, f.action("raise"), nil, "Traceback", "functions.py", "KeyError: 'on purpose'")
-	f.refuses(m, f.action("exit"), nil, "SystemExit: 4")
+	f.refuses(m, f.action("raise"), model.ErrFailed, "Traceback", "functions.py", "KeyError: 'on purpose'")
+	f.refuses(m, f.action("exit"), model.ErrFailed, "SystemExit: 4")
 	f.refuses(m, f.action("text"), nil, "want numbers or bools")
 	f.refuses(m, f.action("masked"), nil, "lose its mask")
 	f.refuses(m, f.action("object"), nil, "output 'bad'", "got object")
@@ -76,10 +78,10 @@ func TestWorkerSurvivesExceptions(t *testing.T) {
 
 func TestWorkerIsReplaced(t *testing.T) {
 	f := newFixture(t)
-	m := f.start("act")
+	m := f.start("act", python.WithKillAfter(50*time.Millisecond))
 	for _, end := range []func(id int){
-		func(int) { f.refuses(m, f.action("crash"), nil, "exit status 3") },
-		func(int) { f.refuses(m, f.action("fork and crash"), nil, "exit status 3") },
+		func(int) { f.refuses(m, f.action("crash"), model.ErrWorkerLost, "exit status 3") },
+		func(int) { f.refuses(m, f.action("fork and crash"), model.ErrWorkerLost, "exit status 3") },
 		func(id int) { // While idle, which fails no call.
 			require.NoError(t, syscall.Kill(id, syscall.SIGKILL))
 		},
@@ -109,13 +111,96 @@ func TestFailedReplacementIsReportedAndRetried(t *testing.T) {
 	f, marker := newFixture(t), filepath.Join(t.TempDir(), "broken")
 	m := f.start("act", python.WithEnv("BROKEN_IF_EXISTS="+marker))
 	require.NoError(t, os.WriteFile(marker, nil, 0o600))
-	f.refuses(m, f.action("crash"), nil, "exit status 3")
-	f.refuses(m, f.action(), nil, "replace a worker", "broken on purpose")
+	f.refuses(m, f.action("crash"), model.ErrWorkerLost, "exit status 3")
+	f.refuses(m, f.action(), model.ErrWorkerLost, "replace a worker", "broken on purpose")
 	require.NoError(t, os.Remove(marker))
 	f.eventually(func() bool {
 		outputs, err := m.Run(t.Context(), f.action())
 		return outputs.Close() == nil && err == nil
 	})
+}
+
+// occupy starts a call that runs until release is called, and returns once it is running.
+func (f fixture) occupy(ctx context.Context, m model.Model) (result <-chan error, release func()) {
+	mine, other, ended := filepath.Join(f.TempDir(), "mine"), filepath.Join(f.TempDir(), "other"), make(chan error, 1)
+	inputs := f.action("meet", mine, other)
+	go func() {
+		outputs, err := m.Run(ctx, inputs)
+		ended <- cmp.Or(err, outputs.Close())
+	}()
+	f.eventually(func() bool { return errorOf(os.Stat(mine)) == nil })
+	return ended, func() { require.NoError(f, os.WriteFile(other, nil, 0o600)) }
+}
+
+func TestACancelledCallReturnsAndItsWorkerFinishes(t *testing.T) {
+	f := newFixture(t)
+	m := f.start("act", python.WithKillAfter(time.Hour))
+	before := f.ids(m)
+	ctx, cancel := context.WithCancel(t.Context())
+	result, release := f.occupy(ctx, m)
+	cancel()
+	require.ErrorIs(t, <-result, context.Canceled)
+	release()
+	require.Equal(t, before, f.ids(m))
+}
+
+// watched is a context that tells when a call starts to wait on it.
+type watched struct {
+	context.Context
+	waiting func()
+}
+
+func (w watched) Done() <-chan struct{} {
+	w.waiting()
+	return w.Context.Done()
+}
+
+func TestCloseAnswersQueuedCalls(t *testing.T) {
+	f := newFixture(t)
+	m := f.start("act", python.WithKillAfter(time.Hour))
+	result, release := f.occupy(t.Context(), m)
+	var queued, group sync.WaitGroup
+	for range 5 {
+		queued.Add(1)
+		group.Go(func() {
+			outputs, err := m.Run(watched{t.Context(), sync.OnceFunc(queued.Done)}, f.action())
+			assert.NoError(t, cmp.Or(err, outputs.Close()))
+		})
+	}
+	queued.Wait()
+	group.Go(func() { assert.NoError(t, m.Close()) })
+	f.eventually(func() bool { return !errors.Is(errorOf(m.Run(t.Context(), nil)), model.ErrInput) })
+	release()
+	require.NoError(t, <-result)
+	group.Wait()
+}
+
+func TestOneModelNeverServesTwoVersions(t *testing.T) {
+	files := map[string]string{
+		"served.py": "import os\nWEIGHT = int(open('weight.txt').read())\n" +
+			"def f(x):\n    import late\n    return WEIGHT + late.BIAS if x else os._exit(1)\n",
+		"late.py": "BIAS = 1\n", "weight.txt": "1",
+	}
+	f, dir := newFixture(t), t.TempDir()
+	write := func(name, text string) {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	for name, text := range files {
+		write(name, text)
+	}
+	m := f.opened(python.Start(t.Context(), "served:f", python.WithDir(dir), python.WithEnv("PYTHONDONTWRITEBYTECODE=1")))
+	good, crash := model.Tensors{"x": scalar(f, true)}, model.Tensors{"x": scalar(f, false)}
+	for name, text := range files {
+		require.Equal(t, []int64{2}, values[int64](f.run(m, good)["output0"]))
+		write(name, strings.ReplaceAll(text, "1", "2"))
+		f.refuses(m, crash, model.ErrWorkerLost)
+		f.refuses(m, good, model.ErrWorkerLost, strings.TrimSuffix(name, ".py")+" has changed")
+		write(name, text)
+		f.eventually(func() bool {
+			outputs, err := m.Run(t.Context(), good)
+			return cmp.Or(err, outputs.Close()) == nil
+		})
+	}
 }
 
 func TestWorkersRunInParallel(t *testing.T) {
@@ -134,7 +219,7 @@ func TestCloseEndsAHungWorkerAndLeavesNothing(t *testing.T) {
 	descriptors := func() int { return len(must(os.ReadDir("/proc/self/fd"))) }
 	require.NoError(t, f.start("act").Close()) // Go opens a few for good.
 	before := descriptors()
-	m := f.start("act")
+	m := f.start("act", python.WithKillAfter(50*time.Millisecond))
 	ids := f.ids(m, "child")
 	result := f.hang(t.Context(), m)
 	require.NoError(t, m.Close())
@@ -265,5 +350,10 @@ func TestTorchAndJAX(t *testing.T) {
 		require.True(t, must(ndarray.Equal(brain, outputs["output1"])))
 		require.Equal(t, values[float32](f.counting(1, n, 2)), values[float32](outputs["output2"]))
 		require.Equal(t, []complex64{1 - 2i}, values[complex64](outputs["output3"]))
+	}
+	good := model.Tensors{"plain": f.counting(0, 1, 2), "brain": f.counting(0, 1), "other": scalar(f, int64(-1<<31))}
+	require.Equal(t, []int64{1 - 1<<31}, values[int64](f.run(m, good)["output2"]))
+	for _, wide := range []*ndarray.Array{scalar(f, int64(1<<31)), scalar(f, uint64(1<<40)), scalar(f, 1e300)} {
+		f.refuses(m, with(good, "other", wide), model.ErrInput, `"other"`, "jax_enable_x64")
 	}
 }

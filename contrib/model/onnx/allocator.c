@@ -9,7 +9,8 @@
 #include "_cgo_export.h"
 #include "api.h"
 
-// Each allocation starts with the pool's handle for it, or 0. Kernels may read a little past its end.
+// Each allocation starts with the pool's handle for it, or 0. Kernels may read a little past its
+// end.
 enum { HEADER = 64, SLACK = 64, LARGE = 4 << 20 };
 
 static void *after_header(char *start, uintptr_t handle) {

@@ -9,7 +9,8 @@ enum { NDB_ORT_MAX_DIMS = 64 };
 extern OrtAllocator *ndb_ort_default_allocator;
 extern OrtMemoryInfo *ndb_ort_host;
 
-// Finds the table, given OrtGetApiBase. It stays NULL if the release, which is returned, is too old.
+// Finds the table, given OrtGetApiBase. It stays NULL if the release, which is returned, is too
+// old.
 const char *ndb_ort_find_table(void *get_api_base);
 
 // The allocator of every session's host memory: see allocator.c.

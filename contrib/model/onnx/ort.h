@@ -1,5 +1,6 @@
 // The part of ONNX Runtime's C API that we use, as of its version 24. The API is a table of
-// functions that only ever grows. FUNCTION(place, result, Name, ...) defines ortName, which calls one.
+// functions that only ever grows. FUNCTION(place, result, Name, ...) defines ortName, which calls
+// one.
 //
 // testdata/check_api.c redefines the macros, and so checks every line against the real header.
 #pragma once

@@ -2,6 +2,7 @@ package python
 
 import (
 	"bufio"
+	"context"
 	_ "embed"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ndbridge/ndbridge/contrib/model"
+	"github.com/ndbridge/ndbridge/contrib/model/internal/engine"
 )
 
 // program is what a worker runs. It reads it from standard input, so nothing is installed.
@@ -131,6 +135,37 @@ func (p *process) kill() {
 	})
 }
 
+// killIfLate kills the process once limit has passed since any of the contexts ended. The
+// function that it returns calls that off, and reports whether it was in time.
+func (p *process) killIfLate(limit time.Duration, contexts ...context.Context) (callOff func() bool) {
+	var decided atomic.Bool
+	calledOff := make(chan struct{})
+	watch := func() {
+		select {
+		case <-calledOff:
+		case <-time.After(limit):
+			if !decided.Swap(true) {
+				p.kill()
+			}
+		}
+	}
+	stops := make([]func() bool, len(contexts))
+	for i, ctx := range contexts {
+		stops[i] = context.AfterFunc(ctx, watch)
+	}
+	return func() bool {
+		for _, stop := range stops {
+			stop()
+		}
+		close(calledOff)
+		late := decided.Swap(true)
+		if late {
+			p.kill() // It may not have begun yet, and no other call must come first.
+		}
+		return !late
+	}
+}
+
 func (p *process) isKilled() bool { return p.killed.Load() }
 
 // stop closes the socket, which tells the worker to exit, and waits until it has or is killed.
@@ -161,9 +196,13 @@ func (p *process) receive(message any) error {
 	}
 	if err := json.Unmarshal(line, message); err != nil {
 		p.kill()
-		return fmt.Errorf("the worker sent a bad message: %w", err)
+		return lostf("the worker sent a bad message: %w", err)
 	}
 	return nil
+}
+
+func lostf(format string, values ...any) error {
+	return engine.Mark(model.ErrWorkerLost, fmt.Errorf(format, values...))
 }
 
 // lost turns a failure of the socket into an account of the worker's end.
@@ -174,7 +213,7 @@ func (p *process) lost(err error) error {
 	defer time.AfterFunc(exitGrace, p.kill).Stop()
 	<-p.exited
 	if errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) {
-		return fmt.Errorf("the worker ended (%v) %w", p.cmd.ProcessState, errUnread)
+		return lostf("the worker ended (%v) %w", p.cmd.ProcessState, errUnread)
 	}
-	return fmt.Errorf("the worker ended (%v)", p.cmd.ProcessState)
+	return lostf("the worker ended (%v)", p.cmd.ProcessState)
 }

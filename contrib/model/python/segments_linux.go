@@ -45,7 +45,7 @@ func (s *segments) FreeData(t *dlpack.Tensor) {
 }
 
 func (s *segments) empty(shape []int64, dtype dlpack.DType) (*ndarray.Array, error) {
-	return ndarray.FromNDAlloc(s.pool, shape, dtype, dlpack.CPU())
+	return ndarray.FromNDAlloc(memory.Limited(s.pool, dlpack.CPU()), shape, dtype, dlpack.CPU())
 }
 
 // number returns the number of a chunk, and whether the worker knows it already. A nil chunk

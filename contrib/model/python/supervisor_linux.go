@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	closeGrace   = 2 * time.Second // How long Close waits before it kills.
+	exitWait     = 2 * time.Second // How long Close lets the workers exit by themselves.
 	restartDelay = 5 * time.Second // Between failed starts, while no call is waiting.
 	steadyAge    = time.Second     // An idle worker that dies younger is replaced only at this age.
 )
@@ -26,35 +26,37 @@ const (
 type supervisor struct {
 	engine.Signature
 	settings
-	jobs       chan *job
+	gate       engine.Gate
+	queue      queue
+	version    version
 	goroutines sync.WaitGroup
 
-	open    context.Context // Ends when Close is called.
-	refuse  context.CancelCauseFunc
-	alive   context.Context // Ends when the workers must die.
-	killAll context.CancelCauseFunc
+	// The stages of Close: it has been called; no caller is left; the workers must die.
+	closing, stopping, killing stage
 }
 
-// job is one call. It belongs to the goroutine that receives it, until done.
-type job struct {
-	ctx     context.Context
-	inputs  model.Tensors
-	outputs model.Tensors
-	done    chan error
+// stage is a context that ends when something is reached.
+type stage struct {
+	context.Context
+	reach context.CancelFunc
+}
+
+func newStage() stage {
+	ctx, reach := context.WithCancel(context.Background())
+	return stage{ctx, reach}
 }
 
 func start(ctx context.Context, s settings) (model.Model, error) {
 	if err := cmp.Or(engine.ContextError(ctx), s.resolve()); err != nil {
 		return nil, err
 	}
-	m := &supervisor{settings: s, jobs: make(chan *job)}
-	m.open, m.refuse = context.WithCancelCause(context.Background())
-	m.alive, m.killAll = context.WithCancelCause(context.Background())
+	m := &supervisor{settings: s, closing: newStage(), stopping: newStage(), killing: newStage()}
+	m.queue.ready, m.version.checksums = make(chan struct{}, 1), map[string]string{}
 	started := make(chan error, s.workers)
 	var describe sync.Once
 	for range s.workers {
 		m.goroutines.Go(func() {
-			w, err := startWorker(m.open, &m.settings)
+			w, err := m.startWorker()
 			if err == nil {
 				describe.Do(func() { m.Signature = w.signature })
 			}
@@ -71,7 +73,7 @@ func start(ctx context.Context, s settings) (model.Model, error) {
 			err = engine.ContextError(ctx)
 		}
 		if err != nil {
-			m.closeWithin(0)
+			m.stopWorkers(0)
 			return nil, err
 		}
 	}
@@ -93,6 +95,23 @@ func (s *settings) resolve() (err error) {
 	return err
 }
 
+// startWorker returns when a new worker has imported the function.
+func (m *supervisor) startWorker() (*worker, error) {
+	p, err := startProcess(&m.settings)
+	if err != nil {
+		return nil, err
+	}
+	w := &worker{process: p, version: &m.version, segments: newSegments(), lent: map[int64]*ndarray.Array{}}
+	defer context.AfterFunc(m.stopping.Context, w.kill)()
+	defer w.killIfLate(m.killAfter, m.closing.Context)()
+	if err := w.greet(); err != nil {
+		w.kill()
+		w.stop()
+		return nil, err
+	}
+	return w, nil
+}
+
 // supervise serves calls with w and then with its replacements, until the model is closed.
 func (m *supervisor) supervise(w *worker) {
 	for w != nil {
@@ -103,42 +122,55 @@ func (m *supervisor) supervise(w *worker) {
 
 // serve returns when w has ended.
 func (m *supervisor) serve(w *worker) {
-	defer context.AfterFunc(m.alive, w.kill)()
+	defer context.AfterFunc(m.killing.Context, w.kill)()
 	defer w.stop()
 	steady := time.After(steadyAge)
 	for !w.isKilled() {
 		select {
-		case j := <-m.jobs:
-			var err error
-			if j.outputs, err = w.call(j.ctx, j.inputs); err != nil && w.isKilled() && m.alive.Err() != nil {
-				err = engine.ErrClosed
+		case <-m.queue.ready:
+			if j := m.queue.next(); j != nil {
+				j.finish(m.call(w, j))
 			}
-			j.done <- err
 		case <-w.exited:
 			select {
 			case <-steady:
-			case <-m.open.Done():
+			case <-m.stopping.Done():
 			}
 			return
-		case <-m.open.Done():
+		case <-m.stopping.Done():
 			return
 		}
 	}
 }
 
+// call lets w finish a call even if its caller has left, since a new worker would cost far more.
+func (m *supervisor) call(w *worker, j *job) (model.Tensors, error) {
+	began, inTime := time.Now(), w.killIfLate(m.killAfter, j.ctx, m.closing.Context)
+	outputs, err := w.call(j)
+	if !inTime() && err != nil {
+		return nil, engine.Mark(model.ErrWorkerLost, fmt.Errorf("%w, and its worker was killed after %v more", engine.ErrClosed, m.killAfter))
+	}
+	if err == nil {
+		m.queue.observe(time.Since(began))
+	}
+	return outputs, err
+}
+
 // replace returns a new worker, or nil once the model is closed. Each start that fails
 // is reported to one call, if any is waiting.
 func (m *supervisor) replace() *worker {
-	for m.open.Err() == nil {
-		w, err := startWorker(m.open, &m.settings)
+	for m.stopping.Err() == nil {
+		w, err := m.startWorker()
 		if err == nil {
 			return w
 		}
 		select {
-		case j := <-m.jobs:
-			j.done <- cmp.Or(context.Cause(m.open), engine.Wrap("replace a worker", err))
+		case <-m.queue.ready:
+			if j := m.queue.next(); j != nil {
+				j.finish(nil, engine.Mark(model.ErrWorkerLost, engine.Wrap("replace a worker", err)))
+			}
 		case <-time.After(restartDelay):
-		case <-m.open.Done():
+		case <-m.stopping.Done():
 		}
 	}
 	return nil
@@ -153,11 +185,19 @@ func (m *supervisor) Run(ctx context.Context, inputs model.Tensors) (model.Tenso
 }
 
 func (m *supervisor) run(ctx context.Context, inputs model.Tensors) (model.Tensors, error) {
-	if err := cmp.Or(engine.ContextError(ctx), context.Cause(m.open), m.Check(inputs)); err != nil {
+	if err := m.gate.Enter(ctx); err != nil {
 		return nil, err
 	}
-	j := &job{ctx: ctx, inputs: make(model.Tensors, len(inputs)), done: make(chan error, 1)}
-	defer j.inputs.Close()
+	defer m.gate.Leave()
+	if err := m.Check(inputs); err != nil {
+		return nil, err
+	}
+	j := &job{ctx: ctx, inputs: make(model.Tensors, len(inputs)), done: make(chan result)}
+	defer func() {
+		j.reading.Lock()
+		defer j.reading.Unlock()
+		_ = j.inputs.Close()
+	}()
 	for name, a := range inputs {
 		held, err := a.Retain() // So that the caller's Close, and its scope, play no part.
 		if err == nil && (a.DType().Bits()%8 != 0 || a.DType().Lanes() != 1) {
@@ -168,26 +208,30 @@ func (m *supervisor) run(ctx context.Context, inputs model.Tensors) (model.Tenso
 		}
 	}
 	for retries := m.workers; ; retries-- {
+		m.queue.add(j)
 		select {
-		case m.jobs <- j:
+		case r := <-j.done:
+			if r.err != nil && ctx.Err() != nil {
+				return nil, engine.ContextError(ctx)
+			}
+			if retries == 0 || !errors.Is(r.err, errUnread) {
+				return r.outputs, r.err
+			}
 		case <-ctx.Done():
+			m.queue.remove(j)
 			return nil, engine.ContextError(ctx)
-		case <-m.open.Done():
-			return nil, engine.ErrClosed
-		}
-		if err := <-j.done; retries == 0 || !errors.Is(err, errUnread) {
-			return j.outputs, err
 		}
 	}
 }
 
 func (m *supervisor) Close() error {
-	m.closeWithin(closeGrace)
+	m.closing.reach()
+	m.gate.Close(func() { m.stopWorkers(exitWait) })
 	return nil
 }
 
-func (m *supervisor) closeWithin(grace time.Duration) {
-	m.refuse(engine.ErrClosed)
-	defer time.AfterFunc(grace, func() { m.killAll(engine.ErrClosed) }).Stop()
+func (m *supervisor) stopWorkers(wait time.Duration) {
+	m.stopping.reach()
+	defer time.AfterFunc(wait, m.killing.reach).Stop()
 	m.goroutines.Wait()
 }

@@ -2,7 +2,8 @@
 
 Messages are lines of JSON on descriptor 3. The worker first sends the function's parameters.
 Then each message from Go names a method of Worker, and its arguments. "tray" and "map" come
-with the descriptor of some shared memory, and "call" and "fill" get a reply.
+with the descriptor of some shared memory, and "call" and "fill" get a reply. The first
+message and any reply may also tell what the worker has loaded from disk.
 """
 
 from __future__ import annotations
@@ -18,9 +19,11 @@ import os
 import re
 import resource
 import socket
+import stat
 import sys
 import traceback
 import weakref
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -62,7 +65,15 @@ def make_torch(data: Any, dtype: str, shape: list[int]) -> Any:
 
 
 def make_jax(data: Any, dtype: str, shape: list[int]) -> Any:
-    return importlib.import_module("jax").device_put(make_numpy(data, dtype, shape))
+    jax, array = importlib.import_module("jax"), make_numpy(data, dtype, shape)
+    narrow = jax.dtypes.canonicalize_dtype(array.dtype)
+    if narrow != array.dtype:
+        with np.errstate(over="ignore"):
+            wide, array = array, array.astype(narrow)
+        lost = np.isinf(array) & ~np.isinf(wide) if array.dtype.kind in "fc" else array != wide
+        if lost.any():
+            raise TypeError(f"{wide[lost][0]} does not fit JAX's {narrow}: set jax_enable_x64")
+    return jax.device_put(array)
 
 
 Maker = Callable[[Any, str, list[int]], Any]
@@ -120,6 +131,79 @@ def leaves(value: Any, name: str | None = None) -> Iterator[tuple[str, Any]]:
         yield from leaves(item, f"{prefix}{key}")
 
 
+class Loaded:
+    """What the worker has loaded from disk, by which Go sees that all workers are one version.
+
+    That is every module, and the data that the import read: files in the working directory or
+    beside the module, and large ones anywhere. Small files elsewhere, such as credentials, may
+    change.
+    """
+
+    def __init__(self) -> None:
+        self.modules, self.module_count = set(sys.modules), len(sys.modules)
+        self.read: set[str] = set()
+        self.written: set[str] = set()
+        self.importing = True
+        sys.addaudithook(self.audit)
+
+    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if self.importing and event == "open" and not isinstance(arguments[0], int):
+            path, _, flags = arguments
+            files = self.written if flags & (os.O_WRONLY | os.O_RDWR) else self.read
+            files.add(os.path.abspath(os.fsdecode(path)))
+
+    def after_import(self, module: str) -> dict[str, str]:
+        self.importing = False
+        own = file_of(module)
+        folders = [os.getcwd(), *([os.path.dirname(own)] if own else [])]
+        data = {}
+        for path in self.read - self.written:
+            near = [f for f in folders if f != "/" and path.startswith(f + "/")]
+            if not re.search(r"\.pyc?$|-packages/", path) and (near or size_of(path) >= 1 << 20):
+                data[f"the file {os.path.relpath(path, near[0]) if near else path}"] = path
+        return checksums(data) | self.new_modules()
+
+    def new_modules(self) -> dict[str, str]:
+        if len(sys.modules) == self.module_count:
+            return {}
+        names = set(sys.modules) - self.modules
+        self.modules |= names
+        self.module_count = len(sys.modules)
+        return checksums({f"the module {name}": file_of(name) for name in names})
+
+
+def file_of(module: str) -> str:
+    try:  # Any other way to ask would wake a lazy module.
+        file = object.__getattribute__(sys.modules[module], "__dict__")["__file__"]
+    except (AttributeError, KeyError, TypeError):
+        return ""
+    return file if isinstance(file, str) else ""
+
+
+def size_of(path: str) -> int:
+    """Return 0 for anything but an ordinary file."""
+    with contextlib.suppress(OSError):
+        if stat.S_ISREG((status := os.stat(path)).st_mode) and not path.startswith("/sys/"):
+            return status.st_size
+    return 0
+
+
+def checksums(paths: dict[str, str]) -> dict[str, str]:
+    found = {}
+    for name, path in paths.items():
+        if size := size_of(path):
+            with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+                checksum = 0
+                while block := file.read(min(size, 1 << 20)):
+                    checksum = zlib.crc32(block, checksum)
+                found[name] = f"{size}:{checksum}"
+    return found
+
+
+class BadInputError(Exception):
+    """Holds the name of an input that cannot become the wanted kind of tensor, and why not."""
+
+
 class Function:
     """The user's function, and what its signature says."""
 
@@ -131,9 +215,12 @@ class Function:
         self.call = target
         self.other_maker: Maker = make_numpy
         torch = sys.modules.get("torch")
-        if torch and isinstance(target, torch.nn.Module):
+        owner = getattr(target, "__self__", target)  # It may be a method, such as generate.
+        if torch and isinstance(owner, torch.nn.Module):
+            owner.eval()
             self.call = torch.no_grad()(target.__call__)
-            target, self.other_maker = target.forward, make_torch
+            if owner is target:
+                target, self.other_maker = target.forward, make_torch
         self.makers: dict[str, Maker] = {}
         self.description: dict[str, Any] = {"parameters": [], "anyName": False}
         try:
@@ -159,8 +246,8 @@ class Function:
 class Worker:
     """Carries out Go's messages."""
 
-    def __init__(self, function: Function) -> None:
-        self.function = function
+    def __init__(self, function: Function, loaded: Loaded) -> None:
+        self.function, self.loaded = function, loaded
         self.descriptors: collections.deque[int] = collections.deque()
         self.segments: dict[int, Any] = {}
         self.released: collections.deque[int] = collections.deque()  # Any thread adds to it.
@@ -190,7 +277,10 @@ class Worker:
             arguments[name] = self.borrow(number, offset, size)
         for name, dtype, shape, _, _, _ in inputs:
             make = function.makers.get(name, function.other_maker)
-            arguments[name] = make(arguments[name], dtype, shape)
+            try:
+                arguments[name] = make(arguments[name], dtype, shape)
+            except TypeError as error:
+                raise BadInputError(name, str(error)) from None
         return self.describe(function.call(**arguments))
 
     def borrow(self, number: int, offset: int, size: int) -> Any:
@@ -220,8 +310,9 @@ class Worker:
         return tuple(outputs.values())
 
     def fill(self, numbers: list[int]) -> Outputs:
+        """Copy the waiting outputs into segments. With none, Go has no room for them."""
         arrays, self.waiting = self.waiting, []
-        for number, array in zip(numbers, arrays, strict=True):
+        for number, array in zip(numbers, arrays, strict=bool(numbers)):
             np.ndarray(array.shape, array.dtype, self.segments[number])[...] = array
         return ()
 
@@ -229,15 +320,19 @@ class Worker:
         if method not in ("call", "fill"):
             getattr(self, method)(*arguments)
             return None
-        outputs, error = (), ""
+        outputs, refused, error = (), "", ""
         try:
             outputs = getattr(self, method)(*arguments)
+        except BadInputError as bad:
+            refused, error = bad.args
         except BaseException:
             error = traceback.format_exc()
         released = []
         while self.released:
             released.append(self.released.popleft())
-        return reply(outputs, error, *released)
+        answer = reply(outputs, refused, error, *released)
+        loaded = self.loaded.new_modules()
+        return encode(**json.loads(answer), loaded=loaded) if loaded else answer
 
     def serve(self, channel: socket.socket) -> None:
         pending, room, flags = b"", socket.CMSG_SPACE(4), int(socket.MSG_CMSG_CLOEXEC)
@@ -262,10 +357,10 @@ decode = functools.lru_cache(json.loads)
 
 
 @functools.lru_cache
-def reply(outputs: Outputs, error: str, *released: int) -> bytes:
+def reply(outputs: Outputs, refused: str, error: str, *released: int) -> bytes:
     keys = "name", "dtype", "shape", "offset"
     described = [dict(zip(keys, output, strict=True)) for output in outputs]
-    return encode(outputs=described, error=error, released=released)
+    return encode(outputs=described, refused=refused, error=error, released=released)
 
 
 def main() -> None:
@@ -285,13 +380,15 @@ def main() -> None:
             raise ImportError(
                 f"a worker needs NumPy: {sys.executable} -m pip install numpy"
             ) from None
-        function = Function(sys.argv.pop())
+        path, loaded = sys.argv.pop(), Loaded()
+        function = Function(path)
+        version = loaded.after_import(path.partition(":")[0])
     except BaseException:
         channel.sendall(encode(error=traceback.format_exc()))
         return
-    channel.sendall(encode(**function.description))
+    channel.sendall(encode(**function.description, loaded=version))
     with contextlib.suppress(ConnectionError):
-        Worker(function).serve(channel)
+        Worker(function, loaded).serve(channel)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@ package python
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -26,6 +25,7 @@ const (
 type worker struct {
 	*process
 	signature engine.Signature
+	version   *version
 	segments  *segments
 	tray      *ndarray.Array
 	trayData  []byte
@@ -35,6 +35,8 @@ type worker struct {
 // reply is any message from a worker.
 type reply struct {
 	Error      string
+	Refused    string            // The input that Error is about, if the function was not called.
+	Loaded     map[string]string // Checksums of what it has loaded since its last reply.
 	Parameters []model.Spec
 	AnyName    bool
 	Outputs    []output
@@ -45,22 +47,6 @@ type output struct {
 	Name, DType string
 	Shape       []int64
 	Offset      int64 // In the tray, or -1 if the output waits for a segment.
-}
-
-// startWorker returns when the worker has imported its function.
-func startWorker(ctx context.Context, s *settings) (*worker, error) {
-	p, err := startProcess(s)
-	if err != nil {
-		return nil, err
-	}
-	w := &worker{process: p, segments: newSegments(), lent: map[int64]*ndarray.Array{}}
-	defer context.AfterFunc(ctx, w.kill)()
-	if err := w.greet(); err != nil {
-		w.kill()
-		w.stop()
-		return nil, err
-	}
-	return w, nil
 }
 
 func (w *worker) greet() (err error) {
@@ -102,35 +88,36 @@ func (w *worker) await() (r reply, err error) {
 		w.lent[id].Close()
 		delete(w.lent, id)
 	}
-	if r.Error != "" {
-		return r, errors.New(strings.TrimSpace(r.Error))
-	}
-	return r, nil
-}
-
-// call runs the function, and kills the worker if ctx ends first.
-func (w *worker) call(ctx context.Context, inputs model.Tensors) (model.Tensors, error) {
-	if err := engine.ContextError(ctx); err != nil {
-		return nil, err
-	}
-	stop := context.AfterFunc(ctx, w.kill)
-	outputs, err := w.exchange(inputs)
-	if !stop() {
-		w.kill() // It may not have begun yet, and no other call must come first.
-		if err != nil {
-			err = engine.ContextError(ctx)
+	if r.Loaded != nil {
+		if err := w.version.admit(r.Loaded); err != nil {
+			w.kill()
+			return r, lostf("%w", err)
 		}
 	}
-	return outputs, err
+	switch text := strings.TrimSpace(r.Error); {
+	case text == "":
+		return r, nil
+	case r.Refused != "":
+		return r, engine.InputError(r.Refused, fmt.Errorf("%w: %s", ndarray.ErrDType, text))
+	case w.tray == nil: // It has not started.
+		return r, errors.New(text)
+	default:
+		return r, engine.Mark(model.ErrFailed, errors.New(text))
+	}
 }
 
-func (w *worker) exchange(inputs model.Tensors) (model.Tensors, error) {
+// call runs the function.
+func (w *worker) call(j *job) (model.Tensors, error) {
 	if stale := w.segments.takeStale(); stale != nil {
 		if err := w.send(nil, "unmap", stale); err != nil {
 			return nil, err
 		}
 	}
-	if err := w.sendInputs(inputs); err != nil {
+	described, err := w.placeInputs(j)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.send(nil, "call", described); err != nil {
 		return nil, err
 	}
 	r, err := w.await()
@@ -148,16 +135,22 @@ func (w *worker) exchange(inputs model.Tensors) (model.Tensors, error) {
 // withoutRetry is for a failure after the function has run, which must not run twice.
 func withoutRetry(err error) error {
 	if errors.Is(err, errUnread) {
-		return errors.New("the worker ended while it handed over its outputs")
+		return lostf("the worker ended while it handed over its outputs")
 	}
 	return err
 }
 
-func (w *worker) sendInputs(inputs model.Tensors) error {
-	described := make([][6]any, 0, len(inputs))
+// placeInputs puts the inputs in shared memory, and returns where they are.
+func (w *worker) placeInputs(j *job) ([][6]any, error) {
+	j.reading.Lock()
+	defer j.reading.Unlock()
+	if err := j.ctx.Err(); err != nil {
+		return nil, err
+	}
+	described := make([][6]any, 0, len(j.inputs))
 	lending := map[int64]*ndarray.Array{}
 	var used int64
-	for name, a := range inputs {
+	for name, a := range j.inputs {
 		var id, offset int64
 		var err error
 		if size := a.NumBytes(); size <= smallSize && used+size <= trayBytes {
@@ -172,14 +165,14 @@ func (w *worker) sendInputs(inputs model.Tensors) error {
 			for _, shared := range lending {
 				shared.Close()
 			}
-			return engine.InputError(name, err)
+			return nil, engine.InputError(name, err)
 		}
 		described = append(described, [6]any{name, a.DType().String(), append([]int64{}, a.Shape()...), id, offset, a.NumBytes()})
 	}
 	for id, shared := range lending {
 		w.lent[id] = shared
 	}
-	return w.send(nil, "call", described)
+	return described, nil
 }
 
 // share has the worker map a, if that is row-major in shared memory, and otherwise a copy.
@@ -236,13 +229,18 @@ func (w *worker) takeOutputs(outputs model.Tensors, described []output) error {
 			waiting = append(waiting, id)
 		}
 		if err != nil {
+			_ = w.fill([]int64{}) // So that it lets go of the outputs, and of inputs among them.
 			return engine.OutputError(out.Name, err)
 		}
 	}
 	if waiting == nil {
 		return nil
 	}
-	if err := w.send(nil, "fill", waiting); err != nil {
+	return w.fill(waiting)
+}
+
+func (w *worker) fill(segments []int64) error {
+	if err := w.send(nil, "fill", segments); err != nil {
 		return err
 	}
 	_, err := w.await()

@@ -9,9 +9,9 @@
 #else
 #define LATER_CONSTANT(version, name, value) _Static_assert(version > ORT_API_VERSION, #name);
 #endif
-#define FUNCTION(place, result, name, ...)                                                       \
-  _Static_assert(offsetof(OrtApi, name) == place * sizeof(void *), "place of " #name);           \
-  _Static_assert(                                                                                \
+#define FUNCTION(place, result, name, ...)                                                    \
+  _Static_assert(offsetof(OrtApi, name) == place * sizeof(void *), "place of " #name);        \
+  _Static_assert(                                                                             \
       __builtin_types_compatible_p(__typeof__(((OrtApi *)0)->name), result (*)(__VA_ARGS__)), \
       "type of " #name);
 

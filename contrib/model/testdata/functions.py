@@ -68,6 +68,8 @@ def act(action):
             Path(mine).touch()
             while not Path(other).exists():
                 time.sleep(0.01)
+        case ["sleep", seconds]:
+            time.sleep(float(seconds))
         case ["text"]:
             return np.array(["a"])
         case ["masked"]:
