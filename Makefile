@@ -1,10 +1,12 @@
 PREFIX ?= /usr/local
 PYTHON ?= python3
+ENVS ?= build/envs
 
 PY := .venv/bin/python
 VENV := .venv/installed
 PRINT_SITE := import site; print(site.getsitepackages()[0])
-PYTEST := pytest -q -n auto --maxprocesses 8 --dist loadfile
+WORKERS ?= auto
+PYTEST = pytest -q --numprocesses $(WORKERS) --maxprocesses 8 --dist loadfile
 export PYTHONPATH := $(CURDIR)/python
 export ORT_DISABLE_TELEMETRY := 1
 unexport PYTHONDONTWRITEBYTECODE
@@ -16,7 +18,7 @@ SONAME := libndbridge.so.$(call header_value,NDB_ABI_VERSION)
 LIBRARY_SOURCES := go.mod $(shell find cbridge dlpack include internal ndarray python/go -type f ! -name '*_test.go')
 EXTENSION := python/ndbridge/_core.abi3.so
 
-.PHONY: help lib python demo test test-go test-python test-full bench lint format dist install clean
+.PHONY: help lib python demo test-setup test test-go test-python test-full bench lint-setup lint format dist install clean
 
 help: ## List the targets
 	@grep -h '^[a-z-]*:.*##' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | expand -t 14
@@ -44,10 +46,15 @@ demo: python ## Send a torch model through Go and back, then train one on a Go l
 	$(PY) examples/exchange/demo.py
 	$(MAKE) --no-print-directory demo-vision
 
-test: test-go test-python ## Run the tests
+test-setup: python lib $(ENVS)/oldest/installed
 
-test-go: $(VENV)
-	ci/test-go
+# Each part leaves a processor idle at times, so they run side by side.
+test: ## Run the tests
+	$(MAKE) --no-print-directory --jobs=3 test-setup
+	$(MAKE) --no-print-directory --jobs=2 --keep-going test-python test-go test-oldest
+
+test-go: $(VENV) $(ENVS)/oldest/installed
+	NDBRIDGE_TEST_OLDEST='$(abspath $(ENVS))/oldest' ci/test-go
 
 test-python: python lib
 	$(PY) -m $(PYTEST)
@@ -60,14 +67,24 @@ $(FULL_VENV)/installed: ci/requirements-full.txt | $(VENV)
 	$(FULL_VENV)/bin/python -m pip install --progress-bar off -r $<
 	touch $@
 
-test-full: $(FULL_VENV)/installed ## Also the slow tests, TensorFlow and the newest Python (needs micromamba)
-	NDBRIDGE_FULL=1 $(MAKE) test
+# With no workers, since several slow tests build ndbridge's wheel in this folder.
+test-full: $(FULL_VENV)/installed ## Also the slow tests, and more frameworks, versions and systems
+	NDBRIDGE_FULL=1 $(MAKE) test WORKERS=0
 
 bench: python ## Print every benchmark beside its peers
 	set -e; for script in tests/bench/[!_]*.py; do $(PY) $$script; done
 
-lint: $(VENV) ## Run the linters
-	ci/lint
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := .venv/bin/golangci-lint-$(GOLANGCI_VERSION)
+
+$(GOLANGCI):
+	GOBIN='$(CURDIR)/$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+	mv $(@D)/golangci-lint $@
+
+lint-setup: $(VENV) $(GOLANGCI)
+
+lint: lint-setup ## Run the linters
+	ci/lint '$(CURDIR)/$(GOLANGCI)'
 
 format: $(VENV) ## Format all code
 	ci/lint --fix

@@ -12,6 +12,8 @@ from support import ROOT, locked, run
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("JAX_ENABLE_X64", "1")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Or tvm_ffi would give an old torch an exchange table, which users do not have.
+os.environ.setdefault("TVM_FFI_DISABLE_TORCH_C_DLPACK", "1")
 # Or each of hundreds of child interpreters would compile ndbridge and the tests again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
