@@ -1,6 +1,11 @@
 package ndarray
 
-import "github.com/ndbridge/ndbridge/internal/lent"
+import (
+	"unsafe"
+
+	"github.com/ndbridge/ndbridge/internal/checked"
+	"github.com/ndbridge/ndbridge/internal/lent"
+)
 
 // In is a tensor that an exported function reads: row-major elements of T in
 // host memory. The caller's tensor is copied only if its layout is another.
@@ -19,20 +24,25 @@ type Out[T Element] lent.Elements[T, *Array]
 // NewIn returns an In over data, for calling an exported function from Go. The
 // shape is as for [FromSlice]. There is nothing to close.
 func NewIn[T Element](data []T, shape ...int64) (In[T], error) {
-	elements, err := lendSlice(data, shape)
+	var locate func() unsafe.Pointer
+	if checked.On && len(data) > 0 {
+		bytes := unsafe.Slice((*byte)(unsafe.Pointer(&data[0])), len(data)*int(unsafe.Sizeof(data[0])))
+		locate = (&readOnlyTwin{original: bytes, place: callersPlace(0)}).locate
+	}
+	elements, err := lendSlice(data, shape, locate)
 	return In[T](elements), err
 }
 
 // NewOut is [NewIn] for an Out.
 func NewOut[T Element](data []T, shape ...int64) (Out[T], error) {
-	elements, err := lendSlice(data, shape)
+	elements, err := lendSlice(data, shape, nil)
 	return Out[T](elements), err
 }
 
-// Data returns the elements, which must not be written.
-func (in In[T]) Data() []T { return lent.Elements[T, *Array](in).Data() }
+// Data returns the elements, which must not be written. Call it once, outside your loop.
+func (in In[T]) Data() []T { return lent.Elements[T, *Array](in).Read() }
 
-// Data returns the elements.
+// Data returns the elements. Call it once, outside your loop.
 func (out Out[T]) Data() []T { return lent.Elements[T, *Array](out).Data() }
 
 // stackDims is the room that Shape reserves. Being constant, it stays on the
@@ -76,11 +86,11 @@ type sliceSource[T Element] struct {
 func (s sliceSource[T]) Shape(int) []int64         { return s.shape }
 func (s sliceSource[T]) Share(int) (*Array, error) { return FromSlice(s.data, s.shape...) }
 
-func lendSlice[T Element](data []T, shape []int64) (lent.Elements[T, *Array], error) {
+func lendSlice[T Element](data []T, shape []int64, locate func() unsafe.Pointer) (lent.Elements[T, *Array], error) {
 	a, err := FromSlice(data, shape...)
 	if err != nil {
 		return lent.Elements[T, *Array]{}, err
 	}
 	defer a.Close()
-	return lent.New(data, &lent.Lender[*Array]{Source: sliceSource[T]{data, a.Shape()}}, 0), nil
+	return lent.New(data, &lent.Lender[*Array]{Source: sliceSource[T]{data, a.Shape()}, Locate: locate}, 0), nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/ndarray"
 )
 
@@ -14,7 +15,7 @@ func TestInAndOutLendTheSlice(t *testing.T) {
 	require.NoError(t, err)
 	out, err := ndarray.NewOut(data)
 	require.NoError(t, err)
-	require.Same(t, &data[0], &in.Data()[0])
+	require.Equal(t, !checked.On, &data[0] == &in.Data()[0])
 	require.Same(t, &data[0], &out.Data()[0])
 	in.Shape()[0] = 9
 	require.Equal(t, []int64{2, 3}, in.Shape())

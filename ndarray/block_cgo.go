@@ -18,8 +18,15 @@ var errNoBlock = errorf(ErrOutOfMemory, "cannot allocate a tensor descriptor")
 
 func blockCounts() (imports, exports int64) { return block.Counts() }
 
-// ToBlock returns a block with its own reference to a's buffer.
-func (hookSet) ToBlock(a *Array) (*block.Block, error) { return a.toBlock((*fence).share) }
+// ToBlock returns a block with its own reference to a's buffer. For a protected copy of
+// an argument, that is the caller's own memory again.
+func (hookSet) ToBlock(a *Array) (*block.Block, error) {
+	if source := a.unguarded(); source != nil {
+		defer source.drop()
+		a = source
+	}
+	return a.toBlock((*fence).share)
+}
 
 func (a *Array) toBlock(order func(*fence) error) (*block.Block, error) {
 	if err := a.hold(); err != nil {

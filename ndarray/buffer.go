@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ndbridge/ndbridge/dlpack"
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/internal/layout"
 )
 
@@ -95,6 +96,9 @@ func allocate(alloc NDAlloc, shape []int64, dtype dlpack.DType, dev dlpack.Devic
 	b.id = lastBufferID.Add(1)
 	b.charge.add()
 	b.trackOrigin()
+	if checked.On {
+		b.setCheckedOrigin(callersPlace(1))
+	}
 	return a, nil
 }
 

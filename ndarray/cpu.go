@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/ndbridge/ndbridge/dlpack"
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/internal/system"
 )
 
@@ -50,6 +51,11 @@ func (cpuDevice) Alloc(t *dlpack.Tensor, memoryScope string) error {
 		case !errors.Is(err, errors.ErrUnsupported):
 			return cannotAllocate(size)
 		}
+	} else if checked.On {
+		if mapping, err := mapChecked(size); err == nil {
+			t.Data, t.Context = mapping.Data, mapping
+			return nil
+		}
 	}
 	chunk := recycled(size).pop()
 	if chunk == nil {
@@ -74,7 +80,11 @@ func cannotAllocate(size int64) error {
 func (cpuDevice) Free(t *dlpack.Tensor) {
 	switch chunk := t.Context.(type) {
 	case system.Mapping:
-		chunk.Unmap()
+		if t.NumBytes() < minMapped {
+			unmapChecked(chunk)
+		} else {
+			chunk.Unmap()
+		}
 	case unsafe.Pointer:
 		if !recycled(t.NumBytes()).push(chunk) {
 			heapFree(chunk)

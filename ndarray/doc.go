@@ -12,6 +12,10 @@
 // Closing twice is harmless, and using a closed Array gives [ErrClosed].
 // Use defer or a [Scope], which also close it after a panic.
 //
+// A slice from [Data] must not outlive its array. Under the race detector, or with
+// NDBRIDGE_CHECK=1 in the environment, using one that has is a fault at the access, as is
+// writing to an [In].
+//
 // # Concurrency
 //
 // Every method may be called from any goroutine. An operation that races with

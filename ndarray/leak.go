@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/ndbridge/ndbridge/internal/checked"
 )
 
 const (
@@ -83,6 +85,9 @@ func (b *buffer) recordOrigin() {
 
 // labelOrigin names the place where b was made, unless it has a name.
 func (b *buffer) labelOrigin(label string) {
+	if checked.On {
+		b.setCheckedOrigin((&place{label: label}).forCheckedMode())
+	}
 	origins.Lock()
 	defer origins.Unlock()
 	if o := origins.byBuffer[b.id]; o != nil && o.place.label == "" {

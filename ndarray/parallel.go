@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/internal/panics"
 	"github.com/ndbridge/ndbridge/ndarray/internal/kernel"
 )
@@ -60,7 +61,10 @@ func runInParallel(workers int, count int64, task func(int64)) {
 		finished = true
 	}
 	for range workers - 1 {
-		helpers.Go(work)
+		helpers.Go(func() {
+			checked.CatchFaults()
+			work()
+		})
 	}
 	defer func() { // Deferred, since a task may call runtime.Goexit.
 		helpers.Wait()

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"runtime"
 
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/internal/panics"
 )
 
@@ -81,6 +82,7 @@ type fetch[T any] struct {
 func startFetch[K, T any](ctx context.Context, key K, load func(context.Context, K) (T, error)) *fetch[T] {
 	f := &fetch[T]{done: make(chan struct{})}
 	go func() {
+		checked.CatchFaults()
 		returned := false
 		defer func() {
 			if !returned {

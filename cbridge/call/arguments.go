@@ -62,7 +62,7 @@ func (c *Call) ReadOnly(a *ndarray.Array) *ndarray.Array {
 		return nil
 	}
 	defer a.Close()
-	return c.keep(a.AsReadOnly())
+	return c.guard(c.keep(a.AsReadOnly()), false)
 }
 
 // refusal is an error whose message does not repeat its kind.

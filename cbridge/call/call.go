@@ -27,6 +27,7 @@ import (
 
 	"github.com/ndbridge/ndbridge/cbridge/internal/cabi"
 	_ "github.com/ndbridge/ndbridge/include" // The header above.
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/internal/panics"
 )
 
@@ -94,11 +95,14 @@ var calls = sync.Pool{New: func() any { return &Call{tensors: newTensorArguments
 func ndbGoCall(request *C.ndb_call) C.ndb_status {
 	c := calls.Get().(*Call)
 	c.function, c.frame = functions[request.function], (*frame)(request)
+	checked.CatchFaults()
+	checked.Sync()
 	c.run()
 	var status C.ndb_status
 	if err := c.finish(); err != nil {
 		status = c.frame.report(err)
 	}
+	checked.Sync()
 	c.recycle()
 	return status
 }

@@ -36,6 +36,7 @@ import (
 	"unsafe"
 
 	"github.com/ndbridge/ndbridge/cbridge/internal/cabi"
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/ndarray"
 )
 
@@ -216,7 +217,9 @@ func (f *Callback) invoke(write func(*Results, Slot), read func(*Call, Slot)) er
 		return fmt.Errorf("%s: cannot pass an argument: %w", name, arguments.err)
 	}
 	results := Slot{unsafe.Pointer(&make([]uint64, f.resultSize/8+1)[0])}
+	checked.Sync()
 	outcome := C.call_back(f.target, C.uintptr_t(f.handle), first.at, results.at)
+	checked.Sync()
 	if !outcome.reply.took_arguments {
 		defer arguments.discard()
 	}

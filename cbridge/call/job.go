@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/internal/panics"
 )
 
@@ -70,6 +71,7 @@ func (j *job) start(work func()) {
 
 // run does the work and ends the job. It leaves the last request to be answered.
 func (j *job) run(work func()) {
+	checked.CatchFaults()
 	returned := false
 	defer func() {
 		if !returned { // The work called runtime.Goexit.

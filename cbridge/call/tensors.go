@@ -6,6 +6,7 @@ import (
 	"github.com/ndbridge/ndbridge/cbridge/internal/cabi"
 	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/internal/block"
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/internal/hooks"
 	"github.com/ndbridge/ndbridge/internal/layout"
 	"github.com/ndbridge/ndbridge/internal/lent"
@@ -45,12 +46,13 @@ func (t *tensorArguments) Shape(index int) []int64 {
 	return nil
 }
 
-func (t *tensorArguments) Share(index int) (*ndarray.Array, error) {
-	if a := t.list[index].array; a != nil {
-		return a.Share()
+func (t *tensorArguments) Share(index int) (a *ndarray.Array, err error) {
+	argument := &t.list[index]
+	if argument.array != nil {
+		a, err = argument.array.Share()
+	} else {
+		a, err = arrayHooks.FromBlock(argument.block)
 	}
-	argument := t.list[index]
-	a, err := arrayHooks.FromBlock(argument.block)
 	if err != nil || argument.written || argument.block.Flags&block.FlagTransient == 0 {
 		return a, err
 	}
@@ -104,7 +106,7 @@ func elements[T ndarray.Element](c *Call, t *tensorArgument) lent.Elements[T, *n
 	c.tensors.lends = true
 	count, rowMajor := layout.Measure(t.shape, b.Strides())
 	fit := rowMajor && b.Tensor.Data%unsafe.Alignof(zero) == 0
-	if fit && b.Tensor.Device.Type == dlpack.DeviceCPU {
+	if fit && b.Tensor.Device.Type == dlpack.DeviceCPU && !checked.On {
 		t.span = layout.Span{Hi: count * int64(unsafe.Sizeof(zero))}.From(int64(b.Tensor.Data))
 		return lent.New(unsafe.Slice(*(**T)(unsafe.Pointer(&b.Tensor.Data)), count), lender, index)
 	}
@@ -113,7 +115,7 @@ func elements[T ndarray.Element](c *Call, t *tensorArgument) lent.Elements[T, *n
 	return lent.New(data, lender, index)
 }
 
-// asArray serves a tensor that must be copied, or whose device must be waited for.
+// asArray serves a tensor that must be copied or guarded, or whose device must be waited for.
 func (c *Call) asArray(t *tensorArgument, fit bool) *ndarray.Array {
 	b := t.block
 	if !fit && t.written {
@@ -125,8 +127,8 @@ func (c *Call) asArray(t *tensorArgument, fit bool) *ndarray.Array {
 	if !fit {
 		a = c.keep(a.Clone())
 	}
-	t.array = a
-	return a
+	t.array = c.guard(a, t.written)
+	return t.array
 }
 
 // Array reads a tensor of any dtype, layout and device.
@@ -135,7 +137,20 @@ func (c *Call) Array(param int, s Slot) *ndarray.Array {
 	if t == nil {
 		return nil
 	}
-	return c.keep(arrayHooks.FromBlock(t.block))
+	return c.guard(c.keep(arrayHooks.FromBlock(t.block)), t.block.Flags&dlpack.FlagReadOnly == 0)
+}
+
+// guard returns what the function gets for the newest tensor: a itself, or in the checked
+// mode a protected copy. A callback's results are Go's to keep, and need none.
+func (c *Call) guard(a *ndarray.Array, writable bool) *ndarray.Array {
+	if !checked.On || c.err != nil || c.owned != nil {
+		return a
+	}
+	param := c.function.Params[c.tensors.list[len(c.tensors.list)-1].param]
+	if guarded := arrayHooks.Guard(a, writable, c.function.Name, param.Name); guarded != nil {
+		return c.keep(guarded, nil)
+	}
+	return a
 }
 
 // keep arranges for a to be closed when the function has ended.

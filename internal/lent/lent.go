@@ -26,7 +26,10 @@ type Source[Array any] interface {
 // Lender lends the tensors of one call after another. Each tensor gets the next serial
 // number, so those of earlier calls are known by a number below first.
 type Lender[Array any] struct {
-	Source  Source[Array]
+	Source Source[Array]
+	// Locate, if set, tells [Elements.Read] where the elements of the only tensor now lie.
+	Locate func() unsafe.Pointer
+
 	first   atomic.Uint64
 	sharing atomic.Int64 // Calls of Share that are under way.
 }
@@ -57,6 +60,24 @@ func New[T, Array any](data []T, lender *Lender[Array], index int) Elements[T, A
 func (e Elements[T, Array]) Data() []T {
 	if e.lender != nil && e.serial < e.lender.first.Load() {
 		panic(errEnded)
+	}
+	return unsafe.Slice(e.data, e.count)
+}
+
+// Read is Data for elements that are only read, which the checked mode may have moved.
+func (e Elements[T, Array]) Read() []T { return e.read(locate) }
+
+func locate(f func() unsafe.Pointer) unsafe.Pointer { return f() }
+
+// read gets locate as a parameter, since any other call would keep it from being inlined.
+func (e Elements[T, Array]) read(locate func(func() unsafe.Pointer) unsafe.Pointer) []T {
+	if l := e.lender; l != nil {
+		if e.serial < l.first.Load() {
+			panic(errEnded)
+		}
+		if l.Locate != nil {
+			e.data = (*T)(locate(l.Locate))
+		}
 	}
 	return unsafe.Slice(e.data, e.count)
 }

@@ -1,9 +1,11 @@
 package panics
 
 import (
+	"cmp"
 	"fmt"
 	"runtime/debug"
 
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/internal/system"
 )
 
@@ -15,7 +17,8 @@ func OnFault(access func()) (err error) {
 		debug.SetPanicOnFault(previous)
 		cause := recover()
 		if fault, ok := cause.(interface{ Addr() uintptr }); ok {
-			err = fmt.Errorf("%w %#x: was a mapped file cut short?", system.ErrFault, fault.Addr())
+			why := cmp.Or(checked.Explain(cause), "was a mapped file cut short?")
+			err = fmt.Errorf("%w %#x: %s", system.ErrFault, fault.Addr(), why)
 		} else if cause != nil {
 			panic(cause)
 		}

@@ -4,6 +4,8 @@ package panics
 import (
 	"fmt"
 	"runtime/debug"
+
+	"github.com/ndbridge/ndbridge/internal/checked"
 )
 
 // Error is a recovered panic.
@@ -21,6 +23,9 @@ func New(cause any) *Error {
 	}
 	if cause == nil {
 		cause = "runtime.Goexit was called"
+	}
+	if mistake := checked.Explain(cause); mistake != "" {
+		cause = mistake
 	}
 	return &Error{cause, debug.Stack()}
 }

@@ -13,6 +13,9 @@ var errNoMapping = fmt.Errorf("mapping memory on this system: %w", errors.ErrUns
 // MapZeros is not supported.
 func MapZeros(int64) (Mapping, error) { return Mapping{}, errNoMapping }
 
+// MapPages is not supported.
+func MapPages(int64) (Mapping, error) { return Mapping{}, errNoMapping }
+
 // MapFile is not supported.
 func MapFile(*os.File, int64) (Mapping, error) { return Mapping{}, errNoMapping }
 

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/internal/sentinel"
 )
 
@@ -24,6 +25,9 @@ func MapZeros(size int64) (Mapping, error) {
 	}
 	return m, err
 }
+
+// MapPages maps fresh memory, on ordinary pages.
+func MapPages(size int64) (Mapping, error) { return mapPages(-1, size, unix.MAP_PRIVATE|unix.MAP_ANON) }
 
 // MapFile maps the first size bytes of a file, which may then be closed. Writes change
 // only the mapping. If the file system cannot map, the error wraps [errors.ErrUnsupported].
@@ -48,5 +52,12 @@ func mapPages(fd int, size int64, flags int) (Mapping, error) {
 	return Mapping{}, os.NewSyscallError("mmap", err)
 }
 
-// Unmap gives the memory back. It drops any failure, on which no caller could act.
-func (m Mapping) Unmap() { _ = unix.MunmapPtr(m.start, m.size) }
+// Unmap gives the memory back, and in the checked mode makes a later access fault. It
+// drops any failure, on which no caller could act.
+func (m Mapping) Unmap() {
+	if checked.On && m.size > 0 {
+		checked.Quarantine(unsafe.Slice((*byte)(m.start), m.size), m.Data)
+		return
+	}
+	_ = unix.MunmapPtr(m.start, m.size)
+}

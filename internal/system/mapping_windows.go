@@ -25,6 +25,9 @@ func MapZeros(size int64) (Mapping, error) {
 	return Mapping{start, start, uintptr(size)}, nil
 }
 
+// MapPages is [MapZeros].
+func MapPages(size int64) (Mapping, error) { return MapZeros(size) }
+
 // MapFile is not supported, since Windows would not let a mapped file be replaced.
 func MapFile(*os.File, int64) (Mapping, error) {
 	return Mapping{}, fmt.Errorf("mapping a file on this system: %w", errors.ErrUnsupported)

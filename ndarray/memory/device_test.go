@@ -86,6 +86,8 @@ func (d *opaqueDevice) Free(t *dlpack.Tensor) {
 	d.remove(t)
 }
 
+func (*opaqueDevice) NewFence(dlpack.Device) (ndarray.Fence, error) { return nil, nil }
+
 func (d *opaqueDevice) FreePending() error {
 	for _, a := range d.pending {
 		a.Close()

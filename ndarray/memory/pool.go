@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/ndbridge/ndbridge/dlpack"
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/ndarray"
 )
 
@@ -78,9 +79,13 @@ func (c class) tensor() *dlpack.Tensor {
 
 // NewPool returns a pool that caches at most maxCachedBytes. It asks source for
 // writable runs of bytes; nil means [ndarray.DeviceAlloc], and so any device.
+// It caches no [Shared] memory, which another process may still use.
 func NewPool(source ndarray.NDAlloc, maxCachedBytes int64) *Pool {
 	if source == nil {
 		source = ndarray.DeviceAlloc{}
+	}
+	if _, shared := source.(Shared); shared {
+		maxCachedBytes = 0
 	}
 	return &Pool{source: source, maxCached: maxCachedBytes, classes: map[class]*freeList{}}
 }
@@ -153,6 +158,9 @@ func (p *Pool) allocate(c class) (chunk, error) {
 // FreeData caches t's chunk, if the cap allows.
 func (p *Pool) FreeData(t *dlpack.Tensor) {
 	ch := chunkOf(t, p.classOf(t))
+	if checked.On {
+		ch = p.renew(ch)
+	}
 	p.mu.Lock()
 	p.stats.UsedBytes -= ch.size
 	if p.closed || ch.size > p.maxCached || ch.size == 0 {
@@ -164,6 +172,20 @@ func (p *Pool) FreeData(t *dlpack.Tensor) {
 	p.cache(ch)
 	p.mu.Unlock()
 	p.release(evicted...)
+}
+
+// renew trades a chunk of plain CPU memory for one at another address, so that a slice
+// which was kept faults, and does not read the next array.
+func (p *Pool) renew(ch chunk) chunk {
+	if _, plain := p.source.(ndarray.DeviceAlloc); !plain || ch.device.Type != dlpack.DeviceCPU {
+		return ch
+	}
+	fresh, err := p.allocate(ch.class)
+	if err != nil {
+		return ch
+	}
+	p.release(ch)
+	return fresh
 }
 
 func (p *Pool) cache(ch chunk) {

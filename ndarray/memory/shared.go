@@ -14,7 +14,6 @@ import (
 // Each buffer is a zeroed memfd, and holds one file descriptor. It has no name in
 // any file system, so the kernel frees it when its last user exits or is killed.
 //
-// Do not put a [Pool] over it: another process may still use a freed chunk.
 // Only Linux has it: elsewhere the error wraps [errors.ErrUnsupported].
 type Shared struct{}
 

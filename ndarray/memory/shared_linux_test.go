@@ -67,3 +67,12 @@ func TestSharedRefusals(t *testing.T) {
 		assert.ErrorIs(t, errorOf(memory.OpenShared(file)), ndarray.ErrMalformed)
 	}
 }
+
+func TestAPoolNeverReusesSharedMemory(t *testing.T) {
+	pool := memory.NewPool(memory.Shared{}, 1<<20)
+	defer pool.Close()
+	for range 2 {
+		must(ndarray.FromNDAlloc(pool, []int64{64}, dlpack.Uint8, cpu)).Close()
+	}
+	require.Equal(t, memory.PoolStats{Misses: 2}, pool.ReadStats())
+}
