@@ -1,4 +1,4 @@
-"""The build backend for projects that hold Go packages. See docs/packaging.md.
+"""The build backend for projects that hold Go packages. See docs/functions.md.
 
 Hatchling writes the archives and their metadata. The hooks ask the installer for it, so that
 ndbridge itself depends on nothing.

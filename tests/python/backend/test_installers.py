@@ -15,7 +15,7 @@ UV = FULL_PYTHON, "-m", "uv"
 
 @pytest.fixture(scope="module")
 def wheels(tmp_path_factory):
-    """The folder of wheels that docs/packaging.md describes."""
+    """The folder of wheels that docs/functions.md describes."""
     folder = tmp_path_factory.mktemp("wheels")
     run(sys.executable, "-m", "pip", "wheel", "-w", folder, ROOT, "hatchling", "numpy", env=CLEAN)
     return folder
