@@ -13,78 +13,213 @@ import (
 func init() {
 	call.Register(
 		&call.Function{
-			Key:        "files.load(yI)(M[s][M][s][s])",
+			Key:        "files.load(y([s]?s?I))((M[s][M][s][s]))",
 			Name:       "load",
 			Symbols:    0,
 			ResultSize: 72,
 			Params: []call.Param{
 				{Name: "path"},
-				{Name: "dtype"},
+				{Name: "request"},
 			},
 			Body: func(c *call.Call) {
 				a1 := call.Numbers[byte](c, 0, c.Arguments(), _dlpack.Uint8)
-				a2 := call.Get[uint32](c.Arguments().At(16))
+				var a2 _files.Request
+				ok3 := c.OK()
+				var a4 []string
+				if !c.Arguments().At(16).IsNull() {
+					first6, count7 := c.List(1, c.Arguments().At(16))
+					a5 := make([]string, count7)
+					for i8 := range count7 {
+						ok9 := c.OK()
+						a10 := string(c.String(1, first6.At(i8*16)))
+						if ok9 && !c.OK() {
+							c.Locate("[%d]", i8)
+						}
+						a5[i8] = a10
+					}
+					a4 = a5
+				}
+				if ok3 && !c.OK() {
+					c.Locate(".only")
+				}
+				a2.Only = a4
+				a11 := call.Get[bool](c.Arguments().At(16).At(16))
+				a2.Listed = a11
+				ok12 := c.OK()
+				a13 := string(c.String(1, c.Arguments().At(16).At(24)))
+				if ok12 && !c.OK() {
+					c.Locate(".prefix")
+				}
+				a2.Prefix = a13
+				a14 := call.Get[bool](c.Arguments().At(16).At(40))
+				a2.Mapped = a14
+				a15 := call.Get[uint32](c.Arguments().At(16).At(44))
+				a2.DType = a15
 				if !c.Ready() {
 					return
 				}
 				out := c.Results()
-				r3, r4, r5, r6, r7, err := _files.Load(a1, a2)
+				r16, err := _files.Load(a1, a2)
 				slot := out.Begin(err)
-				out.Array(slot, r3)
-				first8, step9 := out.List(slot.At(8), len(r4), 16)
-				for i10 := range r4 {
-					out.String(first8.At(i10*step9), string(r4[i10]))
+				out.Array(slot, r16.Array)
+				first17, step18 := out.List(slot.At(8), len(r16.Names), 16)
+				for i19 := range r16.Names {
+					out.String(first17.At(i19*step18), string(r16.Names[i19]))
 				}
-				first11, step12 := out.List(slot.At(24), len(r5), 8)
-				for i13 := range r5 {
-					out.Array(first11.At(i13*step12), r5[i13])
+				first20, step21 := out.List(slot.At(24), len(r16.Tensors), 8)
+				for i22 := range r16.Tensors {
+					out.Array(first20.At(i22*step21), r16.Tensors[i22])
 				}
-				first14, step15 := out.List(slot.At(40), len(r6), 16)
-				for i16 := range r6 {
-					out.String(first14.At(i16*step15), string(r6[i16]))
+				first23, step24 := out.List(slot.At(40), len(r16.Keys), 16)
+				for i25 := range r16.Keys {
+					out.String(first23.At(i25*step24), string(r16.Keys[i25]))
 				}
-				first17, step18 := out.List(slot.At(56), len(r7), 16)
-				for i19 := range r7 {
-					out.String(first17.At(i19*step18), string(r7[i19]))
+				first26, step27 := out.List(slot.At(56), len(r16.Values), 16)
+				for i28 := range r16.Values {
+					out.String(first26.At(i28*step27), string(r16.Values[i28]))
 				}
 			},
 		},
 		&call.Function{
-			Key:        "files.load_bytes(AI)(qM[s][M][s][s])",
+			Key:        "files.load_bytes(A([s]?s?I))((M[s][M][s][s])q)",
 			Name:       "load_bytes",
 			Symbols:    0,
 			ResultSize: 80,
 			Params: []call.Param{
 				{Name: "data"},
-				{Name: "dtype"},
+				{Name: "request"},
 			},
 			Body: func(c *call.Call) {
 				a1 := call.In[uint8](c, 0, c.Arguments(), _dlpack.Uint8)
-				a2 := call.Get[uint32](c.Arguments().At(8))
+				var a2 _files.Request
+				ok3 := c.OK()
+				var a4 []string
+				if !c.Arguments().At(8).IsNull() {
+					first6, count7 := c.List(1, c.Arguments().At(8))
+					a5 := make([]string, count7)
+					for i8 := range count7 {
+						ok9 := c.OK()
+						a10 := string(c.String(1, first6.At(i8*16)))
+						if ok9 && !c.OK() {
+							c.Locate("[%d]", i8)
+						}
+						a5[i8] = a10
+					}
+					a4 = a5
+				}
+				if ok3 && !c.OK() {
+					c.Locate(".only")
+				}
+				a2.Only = a4
+				a11 := call.Get[bool](c.Arguments().At(8).At(16))
+				a2.Listed = a11
+				ok12 := c.OK()
+				a13 := string(c.String(1, c.Arguments().At(8).At(24)))
+				if ok12 && !c.OK() {
+					c.Locate(".prefix")
+				}
+				a2.Prefix = a13
+				a14 := call.Get[bool](c.Arguments().At(8).At(40))
+				a2.Mapped = a14
+				a15 := call.Get[uint32](c.Arguments().At(8).At(44))
+				a2.DType = a15
 				if !c.Ready() {
 					return
 				}
 				out := c.Results()
-				r3, r4, r5, r6, r7, r8, err := _files.LoadBytes(a1, a2)
+				r16, r17, err := _files.LoadBytes(a1, a2)
 				slot := out.Begin(err)
-				call.Put(slot, r3)
-				out.Array(slot.At(8), r4)
-				first9, step10 := out.List(slot.At(16), len(r5), 16)
-				for i11 := range r5 {
-					out.String(first9.At(i11*step10), string(r5[i11]))
+				out.Array(slot, r16.Array)
+				first18, step19 := out.List(slot.At(8), len(r16.Names), 16)
+				for i20 := range r16.Names {
+					out.String(first18.At(i20*step19), string(r16.Names[i20]))
 				}
-				first12, step13 := out.List(slot.At(32), len(r6), 8)
-				for i14 := range r6 {
-					out.Array(first12.At(i14*step13), r6[i14])
+				first21, step22 := out.List(slot.At(24), len(r16.Tensors), 8)
+				for i23 := range r16.Tensors {
+					out.Array(first21.At(i23*step22), r16.Tensors[i23])
 				}
-				first15, step16 := out.List(slot.At(48), len(r7), 16)
-				for i17 := range r7 {
-					out.String(first15.At(i17*step16), string(r7[i17]))
+				first24, step25 := out.List(slot.At(40), len(r16.Keys), 16)
+				for i26 := range r16.Keys {
+					out.String(first24.At(i26*step25), string(r16.Keys[i26]))
 				}
-				first18, step19 := out.List(slot.At(64), len(r8), 16)
-				for i20 := range r8 {
-					out.String(first18.At(i20*step19), string(r8[i20]))
+				first27, step28 := out.List(slot.At(56), len(r16.Values), 16)
+				for i29 := range r16.Values {
+					out.String(first27.At(i29*step28), string(r16.Values[i29]))
 				}
+				call.Put(slot.At(72), r17)
+			},
+		},
+		&call.Function{
+			Key:        "files.load_descriptor(qqq([s]?s?I))((M[s][M][s][s])q)",
+			Name:       "load_descriptor",
+			Symbols:    0,
+			ResultSize: 80,
+			Params: []call.Param{
+				{Name: "descriptor"},
+				{Name: "start"},
+				{Name: "end"},
+				{Name: "request"},
+			},
+			Body: func(c *call.Call) {
+				a1 := call.Get[int](c.Arguments())
+				a2 := call.Get[int64](c.Arguments().At(8))
+				a3 := call.Get[int64](c.Arguments().At(16))
+				var a4 _files.Request
+				ok5 := c.OK()
+				var a6 []string
+				if !c.Arguments().At(24).IsNull() {
+					first8, count9 := c.List(3, c.Arguments().At(24))
+					a7 := make([]string, count9)
+					for i10 := range count9 {
+						ok11 := c.OK()
+						a12 := string(c.String(3, first8.At(i10*16)))
+						if ok11 && !c.OK() {
+							c.Locate("[%d]", i10)
+						}
+						a7[i10] = a12
+					}
+					a6 = a7
+				}
+				if ok5 && !c.OK() {
+					c.Locate(".only")
+				}
+				a4.Only = a6
+				a13 := call.Get[bool](c.Arguments().At(24).At(16))
+				a4.Listed = a13
+				ok14 := c.OK()
+				a15 := string(c.String(3, c.Arguments().At(24).At(24)))
+				if ok14 && !c.OK() {
+					c.Locate(".prefix")
+				}
+				a4.Prefix = a15
+				a16 := call.Get[bool](c.Arguments().At(24).At(40))
+				a4.Mapped = a16
+				a17 := call.Get[uint32](c.Arguments().At(24).At(44))
+				a4.DType = a17
+				if !c.Ready() {
+					return
+				}
+				out := c.Results()
+				r18, r19, err := _files.LoadDescriptor(a1, a2, a3, a4)
+				slot := out.Begin(err)
+				out.Array(slot, r18.Array)
+				first20, step21 := out.List(slot.At(8), len(r18.Names), 16)
+				for i22 := range r18.Names {
+					out.String(first20.At(i22*step21), string(r18.Names[i22]))
+				}
+				first23, step24 := out.List(slot.At(24), len(r18.Tensors), 8)
+				for i25 := range r18.Tensors {
+					out.Array(first23.At(i25*step24), r18.Tensors[i25])
+				}
+				first26, step27 := out.List(slot.At(40), len(r18.Keys), 16)
+				for i28 := range r18.Keys {
+					out.String(first26.At(i28*step27), string(r18.Keys[i28]))
+				}
+				first29, step30 := out.List(slot.At(56), len(r18.Values), 16)
+				for i31 := range r18.Values {
+					out.String(first29.At(i31*step30), string(r18.Values[i31]))
+				}
+				call.Put(slot.At(72), r19)
 			},
 		},
 		&call.Function{
@@ -118,6 +253,7 @@ func init() {
 				for i12 := range count11 {
 					ok13 := c.OK()
 					a14 := c.Array(3, first10.At(i12*8))
+					a14 = c.ReadOnly(a14)
 					if ok13 && !c.OK() {
 						c.Locate("[%d]", i12)
 					}
@@ -187,31 +323,63 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "files.Stream.load(oI?)(o)",
+			Key:        "files.Stream.load(o?([s]?s?I))(o)",
 			Name:       "Stream.load",
 			Symbols:    0,
 			ResultSize: 8,
 			Params: []call.Param{
 				{Name: "self"},
-				{Name: "dtype"},
 				{Name: "seekable"},
+				{Name: "request"},
 			},
 			Body: func(c *call.Call) {
 				a1 := call.Object[_files.Stream](c, 0, c.Arguments())
-				a2 := call.Get[uint32](c.Arguments().At(8))
-				a3 := call.Get[bool](c.Arguments().At(12))
+				a2 := call.Get[bool](c.Arguments().At(8))
+				var a3 _files.Request
+				ok4 := c.OK()
+				var a5 []string
+				if !c.Arguments().At(16).IsNull() {
+					first7, count8 := c.List(2, c.Arguments().At(16))
+					a6 := make([]string, count8)
+					for i9 := range count8 {
+						ok10 := c.OK()
+						a11 := string(c.String(2, first7.At(i9*16)))
+						if ok10 && !c.OK() {
+							c.Locate("[%d]", i9)
+						}
+						a6[i9] = a11
+					}
+					a5 = a6
+				}
+				if ok4 && !c.OK() {
+					c.Locate(".only")
+				}
+				a3.Only = a5
+				a12 := call.Get[bool](c.Arguments().At(16).At(16))
+				a3.Listed = a12
+				ok13 := c.OK()
+				a14 := string(c.String(2, c.Arguments().At(16).At(24)))
+				if ok13 && !c.OK() {
+					c.Locate(".prefix")
+				}
+				a3.Prefix = a14
+				a15 := call.Get[bool](c.Arguments().At(16).At(40))
+				a3.Mapped = a15
+				a16 := call.Get[uint32](c.Arguments().At(16).At(44))
+				a3.DType = a16
 				if !c.Ready() {
 					return
 				}
 				c.Iterate(func(ctx _context.Context, it *call.Iterator) {
-					r4 := a1.Load(a2, a3)
-					if it.Results().Begin(nil); !it.Yield() || r4 == nil {
+					r17 := a1.Load(a2, a3)
+					if it.Results().Begin(nil); !it.Yield() || r17 == nil {
 						return
 					}
-					for item, err := range r4 {
+					for item, err := range r17 {
 						out := it.Results()
 						slot := out.BeginItem(err)
-						call.Put(slot, item)
+						call.Put(slot, item.Size)
+						call.Put(slot.At(8), item.Whence)
 						if !it.Yield() {
 							return
 						}
@@ -220,10 +388,10 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "files.Stream.load.next(o)(qq)",
+			Key:        "files.Stream.load.next(o)(q(qq))",
 			Name:       "Stream.load",
 			Symbols:    0,
-			ResultSize: 16,
+			ResultSize: 24,
 			Params: []call.Param{
 				{Name: "self"},
 			},
@@ -248,7 +416,25 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "files.Stream.result(o)(M[s][M][s][s])",
+			Key:        "files.Stream.sought(oq)()",
+			Name:       "Stream.sought",
+			Symbols:    0,
+			ResultSize: 0,
+			Params: []call.Param{
+				{Name: "self"},
+				{Name: "position"},
+			},
+			Body: func(c *call.Call) {
+				a1 := call.Object[_files.Stream](c, 0, c.Arguments())
+				a2 := call.Get[int64](c.Arguments().At(8))
+				if !c.Ready() {
+					return
+				}
+				a1.Sought(a2)
+			},
+		},
+		&call.Function{
+			Key:        "files.Stream.result(o)((M[s][M][s][s]))",
 			Name:       "Stream.result",
 			Symbols:    0,
 			ResultSize: 72,
@@ -261,24 +447,24 @@ func init() {
 					return
 				}
 				out := c.Results()
-				r2, r3, r4, r5, r6, err := a1.Result()
+				r2, err := a1.Result()
 				slot := out.Begin(err)
-				out.Array(slot, r2)
-				first7, step8 := out.List(slot.At(8), len(r3), 16)
-				for i9 := range r3 {
-					out.String(first7.At(i9*step8), string(r3[i9]))
+				out.Array(slot, r2.Array)
+				first3, step4 := out.List(slot.At(8), len(r2.Names), 16)
+				for i5 := range r2.Names {
+					out.String(first3.At(i5*step4), string(r2.Names[i5]))
 				}
-				first10, step11 := out.List(slot.At(24), len(r4), 8)
-				for i12 := range r4 {
-					out.Array(first10.At(i12*step11), r4[i12])
+				first6, step7 := out.List(slot.At(24), len(r2.Tensors), 8)
+				for i8 := range r2.Tensors {
+					out.Array(first6.At(i8*step7), r2.Tensors[i8])
 				}
-				first13, step14 := out.List(slot.At(40), len(r5), 16)
-				for i15 := range r5 {
-					out.String(first13.At(i15*step14), string(r5[i15]))
+				first9, step10 := out.List(slot.At(40), len(r2.Keys), 16)
+				for i11 := range r2.Keys {
+					out.String(first9.At(i11*step10), string(r2.Keys[i11]))
 				}
-				first16, step17 := out.List(slot.At(56), len(r6), 16)
-				for i18 := range r6 {
-					out.String(first16.At(i18*step17), string(r6[i18]))
+				first12, step13 := out.List(slot.At(56), len(r2.Values), 16)
+				for i14 := range r2.Values {
+					out.String(first12.At(i14*step13), string(r2.Values[i14]))
 				}
 			},
 		},
@@ -315,6 +501,7 @@ func init() {
 				for i13 := range count12 {
 					ok14 := c.OK()
 					a15 := c.Array(4, first11.At(i13*8))
+					a15 = c.ReadOnly(a15)
 					if ok14 && !c.OK() {
 						c.Locate("[%d]", i13)
 					}
@@ -351,7 +538,8 @@ func init() {
 					for item, err := range r28 {
 						out := it.Results()
 						slot := out.BeginItem(err)
-						call.Put(slot, item)
+						call.Put(slot, item.Size)
+						call.Put(slot.At(8), item.Whence)
 						if !it.Yield() {
 							return
 						}
@@ -360,10 +548,10 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "files.Stream.save.next(o)(qq)",
+			Key:        "files.Stream.save.next(o)(q(qq))",
 			Name:       "Stream.save",
 			Symbols:    0,
-			ResultSize: 16,
+			ResultSize: 24,
 			Params: []call.Param{
 				{Name: "self"},
 			},

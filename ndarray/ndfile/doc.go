@@ -2,9 +2,10 @@
 // files. It also reads checkpoints from torch.save, and models that are split into
 // shards with an index.
 //
-// [Load] maps a file, and [Read] takes one from a stream. Both tell the format by
+// [Load] reads a file, and [Read] takes one from a stream. Both tell the format by
 // its content, and execute nothing. [Save] replaces a file atomically, and [Write]
-// writes to a stream. [Options] has the same four calls, for the rarer needs.
+// writes to a stream. [Options] has the same four calls, for the rarer needs,
+// such as reading only some tensors or mapping the file.
 //
 // docs/files.md states the limits on headers, expansion and nesting. A file over
 // one of them is refused with [ErrFormat].

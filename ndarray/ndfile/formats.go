@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"path/filepath"
-	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/sys/cpu"
@@ -26,7 +24,9 @@ const prefixSize = 8
 // errBigEndian keeps such a processor from reading and writing every number backwards.
 var errBigEndian = fmt.Errorf("files on a big-endian processor: %w", errors.ErrUnsupported)
 
+// decode returns a file to be closed, even with an error.
 func (s *source) decode() (*File, error) {
+	defer s.release()
 	if cpu.IsBigEndian {
 		return nil, errBigEndian
 	}
@@ -45,6 +45,8 @@ func (s *source) decode() (*File, error) {
 		return s.decodeNPY()
 	case isZip(prefix):
 		return s.decodeZip()
+	case isLegacyTorch(prefix):
+		return s.decodeLegacyTorch()
 	case length <= maxSafetensorsHeader:
 		return s.decodeSafetensors()
 	case length > math.MaxUint32 && isJSON(prefix):
@@ -64,7 +66,6 @@ var otherFormats = map[string]string{
 	"\x80":         aPickle,
 	"\x80\x04\x95": aPickle,
 	"\x80\x05\x95": aPickle,
-	"L1195470":     aPickle, // torch's magic number, in protocols 0 and 1.
 	"\x1f\x8b":     "a gzip file: decompress it, or read it through a gzip reader",
 	"\xff\xfe":     "UTF-16 text, and an index must be UTF-8",
 	"\xfe\xff":     "UTF-16 text, and an index must be UTF-8",
@@ -74,11 +75,11 @@ var otherFormats = map[string]string{
 	"version ":     "a Git LFS pointer: fetch the file with git lfs pull",
 }
 
-const aPickle = "a pickle, such as a checkpoint in torch's legacy format: load it with torch, and save it again with torch.save"
+const aPickle = "a pickle that torch.save did not write: if you trust it, read it with pickle.load, and write the result with torch.save"
 
 // encode returns content to be closed, even with an error. Unless a format is given,
-// the name chooses between those that hold several tensors.
-func encode(f *File, format, name string) (content, error) {
+// the suffix of the file's name has a say in it.
+func encode(f *File, format, suffix string) (content, error) {
 	if cpu.IsBigEndian {
 		return content{}, errBigEndian
 	}
@@ -90,19 +91,22 @@ func encode(f *File, format, name string) (content, error) {
 			return content{}, badFile("the metadata under %q is not UTF-8", key)
 		}
 	}
+	if format == "" {
+		var err error
+		if format, err = formatOf(suffix, f.Array != nil); err != nil {
+			return content{}, err
+		}
+	}
 	if f.Array != nil {
 		if len(f.Tensors) > 0 || len(f.Metadata) > 0 {
 			return content{}, badFile("a .npy file has one array and no metadata: use Tensors in place of Array")
-		} else if format != "" && format != "npy" {
+		} else if format != "npy" {
 			return content{}, badFile(`the format is %q, but one array without a name can only be "npy"`, format)
 		}
 		return encodeNPY(f.Array)
 	}
-	if format == "" && strings.EqualFold(filepath.Ext(name), ".npz") {
-		format = "npz"
-	}
 	switch format {
-	case "", "safetensors":
+	case "safetensors":
 		return encodeSafetensors(f.Tensors, f.Metadata)
 	case "npz":
 		return encodeNPZ(f, zip.Store)

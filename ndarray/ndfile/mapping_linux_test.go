@@ -27,7 +27,7 @@ func TestAFileCutShortUnderItsMapping(t *testing.T) {
 	}
 	ndtest.CheckLeaks(t)
 	path := tempFile(t, npyOf("'|u1'", "(2048, 2048)", string(make([]byte, 4<<20))))
-	f := must(Load(path))
+	f := must(mapping.Load(path))
 	defer f.Close()
 	require.NoError(t, os.Truncate(path, 1<<20))
 
@@ -61,11 +61,11 @@ func TestTensorsLieInAMappingThatLastsUntilTheLastGoes(t *testing.T) {
 	path := tempFile(t, header)
 	require.NoError(t, os.Truncate(path, int64(len(header))+size+1))
 
-	f := must(Load(path))
+	f := must(mapping.Load(path))
 	require.Equal(t, mappingOf(path)+256, uintptr(must(f.Tensors["big"].Tensor()).Data))
 	f.Tensors["big"].Close()
 	require.NoError(t, f.Tensors["small"].Fill(7))
-	again := must(Load(path))
+	again := must(mapping.Load(path))
 	require.Equal(t, []int8{0}, must(ndarray.Data[int8](again.Tensors["small"])), "a write reached the file")
 	again.Close()
 	require.NotZero(t, mappingOf(path))
@@ -73,11 +73,11 @@ func TestTensorsLieInAMappingThatLastsUntilTheLastGoes(t *testing.T) {
 	require.Zero(t, mappingOf(path))
 }
 
-func TestAMisalignedTensorIsMappedByLoadAndAlignedByRead(t *testing.T) {
+func TestAMisalignedTensorIsAlignedUnlessItIsMapped(t *testing.T) {
 	ndtest.CheckLeaks(t)
 	content := safetensors(fmt.Sprintf("%-121s", object(tensor("a", "I32", "[1]", 0, 4))), "\x07\x00\x00\x00")
 	path := tempFile(t, content)
-	mapped, copied := must(Load(path)), must(Read(strings.NewReader(content)))
+	mapped, copied := must(mapping.Load(path)), must(Load(path))
 	defer mapped.Close()
 	defer copied.Close()
 	require.Equal(t, mappingOf(path)+129, uintptr(must(mapped.Tensors["a"].Tensor()).Data))

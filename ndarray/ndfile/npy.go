@@ -82,19 +82,23 @@ func parseDescr(descr string, voidType dlpack.DType) (dtype dlpack.DType, bigEnd
 }
 
 func (s *source) decodeNPY() (*File, error) {
+	if !s.wants("") {
+		return nil, badFile("it is a .npy file, whose one array has no name to be chosen by")
+	}
 	h, err := s.readNPYHeader()
 	if err != nil {
 		return nil, err
 	}
-	a, err := s.readNPYData(h)
+	e, err := h.entry(s.DType)
 	if err != nil {
-		return nil, err
+		return nil, badFile(".npy header: %w", err)
 	}
-	return &File{Array: a}, nil
+	a, err := s.readNPYData(e, h.fortran)
+	return &File{Array: a}, err
 }
 
 func (s *source) readNPYHeader() (h npyHeader, err error) {
-	prefix, err := s.readHeader(prefixSize, "the signature")
+	prefix, err := s.readBytes(prefixSize, "the signature")
 	if err != nil {
 		return h, err
 	}
@@ -102,7 +106,7 @@ func (s *source) readNPYHeader() (h npyHeader, err error) {
 	if major < 1 || major > 3 || minor != 0 {
 		return h, badFile(".npy version is %d.%d, want 1.0, 2.0 or 3.0", major, minor)
 	}
-	field, err := s.readHeader(2*int64(min(major, 2)), "the header length")
+	field, err := s.readBytes(2*int64(min(major, 2)), "the header length")
 	if err != nil {
 		return h, err
 	}
@@ -110,7 +114,7 @@ func (s *source) readNPYHeader() (h npyHeader, err error) {
 	if length > maxNPYHeader {
 		return h, badFile("the .npy header has %d bytes, over the limit of %d", length, maxNPYHeader)
 	}
-	text, err := s.readHeader(int64(length), "the header")
+	text, err := s.readBytes(int64(length), "the header")
 	if err != nil {
 		return h, err
 	}
@@ -123,20 +127,22 @@ func (s *source) readNPYHeader() (h npyHeader, err error) {
 	return h, nil
 }
 
-func (s *source) readNPYData(h npyHeader) (*ndarray.Array, error) {
-	dtype, bigEndian, err := parseDescr(h.descr, s.voidType)
-	var e entry
-	if err == nil {
-		e, err = newEntry(dtype, h.shape)
-	}
+func (h npyHeader) entry(voidType dlpack.DType) (entry, error) {
+	dtype, bigEndian, err := parseDescr(h.descr, voidType)
 	if err != nil {
-		return nil, badFile(".npy header: %w", err)
+		return entry{}, err
 	}
-	if e.bigEndian = bigEndian; h.fortran {
+	e, err := newEntry(dtype, h.shape)
+	e.bigEndian = bigEndian
+	return e, err
+}
+
+func (s *source) readNPYData(e entry, fortran bool) (*ndarray.Array, error) {
+	if fortran {
 		slices.Reverse(e.shape)
 	}
 	a, err := s.readArray(e, "the data")
-	if err != nil || !h.fortran {
+	if err != nil || !fortran {
 		return a, err
 	}
 	defer a.Close()

@@ -2,33 +2,22 @@ package ndfile
 
 import (
 	"bytes"
-	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/ndbridge/ndbridge/ndarray"
+	"github.com/ndbridge/ndbridge/ndarray/ndfile/internal/pickle"
 )
 
 // A .npz file is a zip archive of .npy files. NumPy has no metadata, so this package
 // keeps it in the archive's comment, as JSON, where NumPy does not look.
-
-const maxNPZString = 16 << 20
-
-// npzValue is one member: an array, or else a string.
-type npzValue struct {
-	*ndarray.Array
-	name, text string
-}
 
 func (z *archive) decodeNPZ() (*File, error) {
 	f := &File{Tensors: make(map[string]*ndarray.Array, len(z.members))}
@@ -37,103 +26,105 @@ func (z *archive) decodeNPZ() (*File, error) {
 			f.Metadata = metadata
 		}
 	}
-	names := map[string]bool{}
-	for value, err := range z.npzValues() {
-		if _, inComment := f.Metadata[value.name]; err == nil && (names[value.name] || inComment && value.Array == nil) {
-			err = badFile("%.200q: %w", value.name, errRepeated)
-		}
-		if err != nil {
-			value.Close()
-			f.Close()
-			return nil, err
-		}
-		if names[value.name] = true; value.Array != nil {
-			f.Tensors[value.name] = value.Array
-		} else {
-			f.setMetadata(value.name, value.text)
-		}
+	spans, err := z.takeNPZMembers()
+	if err != nil {
+		return nil, err
 	}
-	return f, nil
+	// What is not a tensor is flattened, as if it were in a checkpoint.
+	c, others := newCheckpoint(), &pickle.Dict{}
+	for _, p := range spans {
+		value, err := z.decodeMember(p, c)
+		if a, ok := value.(*ndarray.Array); !ok {
+			others.Items = append(others.Items, p.member.arrayName(), value)
+		} else if a != nil {
+			f.Tensors[p.member.arrayName()] = a
+		}
+		if errors.Is(err, ErrFormat) {
+			return f, fmt.Errorf("%s: %w. To leave it out, %s", p.what, err, chooseAdvice)
+		} else if err != nil {
+			return f, fmt.Errorf("%s: %w", p.what, err)
+		}
+		p.array.Close()
+	}
+	content, err := flatten(others, func(string) bool { return true })
+	if err != nil {
+		return f, err
+	}
+	return f, c.addTo(f, content, z.end)
 }
 
-// npzValues reads the members in parallel if there is anything to inflate.
-func (z *archive) npzValues() iter.Seq2[npzValue, error] {
-	if z.expanded > 0 {
-		return ndarray.Prefetch(context.Background(), slices.Values(z.members), 0, func(_ context.Context, m *member) (npzValue, error) {
-			return z.readNPZValue(m)
-		})
-	}
-	return func(yield func(npzValue, error) bool) {
-		for _, m := range z.members {
-			if !yield(z.readNPZValue(m)) {
-				return
+func (m *member) arrayName() string { return strings.TrimSuffix(m.Name, ".npy") }
+
+var errNotNPY = badFile("it is not a .npy file, so the zip archive is neither .npz nor a torch checkpoint")
+
+// takeNPZMembers reads the wanted members whole. A .npy header is padded, so their data is then aligned.
+func (z *archive) takeNPZMembers() (spans []*span, err error) {
+	names := map[string]bool{}
+	for _, m := range z.members {
+		name := m.arrayName()
+		if !z.wants(name) {
+			continue
+		} else if names[name] {
+			return nil, badFile("%.200q: %w", name, errRepeated)
+		}
+		if names[name] = true; name == m.Name { // Some other archive is refused before all of it is read.
+			if err := m.requireNPY(); err != nil {
+				return nil, fmt.Errorf("member %.200q: %w", m.Name, err)
 			}
 		}
+		p, err := z.takeMember(m, false)
+		if err != nil {
+			return nil, err
+		}
+		spans = append(spans, p)
 	}
+	return spans, z.fill()
 }
 
-// readNPZValue returns a value to be closed, even with an error.
-func (z *archive) readNPZValue(m *member) (npzValue, error) {
-	value := npzValue{name: strings.TrimSuffix(m.Name, ".npy")}
-	err := z.read(m, true, func(s *source) error {
-		if magic, err := s.peek(int(min(m.size(), int64(len(npyMagic))))); err != nil {
-			return err
-		} else if string(magic) != npyMagic {
-			return badFile("it is not a .npy file, so the zip archive is neither .npz nor a torch checkpoint")
-		}
-		h, err := s.readNPYHeader()
-		if err != nil {
-			return err
-		}
-		if size, order := stringDescr(h.descr); size >= 0 && len(h.shape) == 0 {
-			value.text, err = s.readString(size, order)
-		} else {
-			value.Array, err = s.readNPYData(h)
-		}
-		return err
-	})
+func (m *member) requireNPY() error {
+	reader, err := m.Open()
 	if err != nil {
-		err = fmt.Errorf("member %.200q: %w", m.Name, err)
+		return damaged(err)
+	}
+	defer reader.Close()
+	if magic, err := io.ReadAll(io.LimitReader(reader, int64(len(npyMagic)))); err != nil {
+		return damaged(err)
+	} else if string(magic) != npyMagic {
+		return errNotNPY
+	}
+	return nil
+}
+
+// decodeMember returns an array, which is to be closed even with an error, or else a value as a pickle has them.
+func (z *archive) decodeMember(p *span, c *checkpoint) (value any, err error) {
+	if !bytes.HasPrefix(p.bytes, []byte(npyMagic)) {
+		return nil, errNotNPY
+	}
+	s := &source{file: bytes.NewReader(p.bytes), end: p.size, memory: p.array, alignment: dataAlignment}
+	defer s.release()
+	if z.memory != nil && !p.isCompressed() {
+		s.alignment = z.alignment
+	}
+	h, err := s.readNPYHeader()
+	if err != nil {
+		return nil, err
+	}
+	if isPlainDescr(h.descr) {
+		if value, err = c.plainArray(h, p.bytes[s.offset:]); err != nil {
+			return nil, badFile("%w", err)
+		}
+		return value, nil
+	} else if strings.TrimLeft(h.descr, "<>=|") == "O" {
+		value, err = c.readPickle(s, func() int { return firstPiece })
+	} else if e, entryErr := h.entry(z.DType); entryErr != nil {
+		return nil, badFile(".npy header: %w", entryErr)
+	} else {
+		value, err = s.readNPYData(e, h.fortran)
+	}
+	if left, _ := s.remaining(); err == nil && left != 0 {
+		err = badFile("%d trailing bytes belong to no array", left)
 	}
 	return value, err
-}
-
-// stringDescr returns the size of a NumPy string, or -1 for another dtype. The order
-// is nil for bytes, and otherwise that of its UTF-32.
-func stringDescr(descr string) (size int64, order binary.ByteOrder) {
-	kind := descr[:min(len(descr), 2)]
-	length, err := strconv.ParseUint(descr[len(kind):], 10, 32)
-	switch {
-	case err == nil && kind == "|S":
-		return int64(length), nil
-	case err == nil && kind == "<U":
-		return 4 * int64(length), binary.LittleEndian
-	case err == nil && kind == ">U":
-		return 4 * int64(length), binary.BigEndian
-	}
-	return -1, nil
-}
-
-func (s *source) readString(size int64, order binary.ByteOrder) (string, error) {
-	if size > maxNPZString {
-		return "", badFile("the string has %d bytes, over the limit of %d", size, maxNPZString)
-	}
-	data, err := s.readHeader(size, "the string")
-	if err != nil {
-		return "", err
-	}
-	text, isValid := data, order != nil || utf8.Valid(data)
-	if order != nil {
-		text = nil
-		for unit := range slices.Chunk(data, 4) {
-			character := rune(order.Uint32(unit))
-			text, isValid = utf8.AppendRune(text, character), isValid && utf8.ValidRune(character)
-		}
-	}
-	if !isValid {
-		return "", badFile("%w: it has a string dtype, and is not valid Unicode", ndarray.ErrDType)
-	}
-	return string(bytes.TrimRight(text, "\x00")), nil
 }
 
 func encodeNPZ(f *File, method uint16) (c content, err error) {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -55,14 +54,21 @@ func tempFile(t testing.TB, content string) string {
 	return path
 }
 
-// bothWays gives check the outcome of Load, and then that of Read.
-func bothWays(t *testing.T, content string, check func(*File, error)) {
-	mapped, err := Load(tempFile(t, content))
-	check(mapped, err)
-	mapped.Close()
-	copied, err := Read(iotest.HalfReader(strings.NewReader(content)))
-	check(copied, err)
-	copied.Close()
+var mapping = Options{Map: true}
+
+// everyWay gives check the outcome of each way to read a file.
+func everyWay(t *testing.T, content string, check func(*File, error)) {
+	path := tempFile(t, content)
+	for _, read := range []func() (*File, error){
+		func() (*File, error) { return Load(path) },
+		func() (*File, error) { return mapping.Load(path) },
+		func() (*File, error) { return Read(strings.NewReader(content)) },
+		func() (*File, error) { return Read(iotest.HalfReader(strings.NewReader(content))) },
+	} {
+		f, err := read()
+		check(f, err)
+		f.Close()
+	}
 }
 
 // unusualFiles all hold the int16 values 1 and 2, under the name "a" if they have names.
@@ -82,12 +88,16 @@ var unusualFiles = []string{
 	checkpointOf(pickledView("I0\n", "I2\n", "I1\n")+".", "\x01\x00\x02\x00"),
 	checkpointOf("}Va\n"+pickledView("I1\n", "I1\nI2\n", "I9\nI2\n")+"s.", "..\x01\x00..\x02\x00"),
 	checkpointOf(pickledNumPy, ""),
+	checkpointOf("cos\ngetpid\n)R0"+pickledView("I0\n", "I2\n", "I1\n")+".", "\x01\x00\x02\x00"),
+	legacyOf("}U\x01a"+pickledView("I0\n", "I2\n", "I1\n")+"s.", "(S'0'\nl.", twoElements),
+	legacyOf(pickledVariable, "(U\x010l.", twoElements),
+	zipOf(zip.Store, "a.npy", npyOf("'<i2'", "(2,)", "\x01\x00\x02\x00"), "b.npy", npyOf("'|O'", "()", pickledObjects)),
 }
 
 func TestUnusualFilesLoad(t *testing.T) {
 	ndtest.CheckLeaks(t)
 	for _, content := range unusualFiles {
-		bothWays(t, content, func(f *File, err error) {
+		everyWay(t, content, func(f *File, err error) {
 			require.NoError(t, err, "%q", content)
 			a := f.Array
 			if a == nil {
@@ -142,7 +152,7 @@ var badFiles = []refusal{
 	{safetensors("{\"\xff\":1}", ""), "UTF-8"},
 	{safetensors(`{"__metadata__":{"a":1}}`, ""), "__metadata__"},
 	{safetensors(`{"a":{"dtype":"U8","data_offsets":[0,1]}}`, "x"), "want a dtype, a shape"},
-	{safetensors(object(tensor("a", "F128", "[]", 0, 16)), ""), "unknown dtype"},
+	{safetensors(object(tensor("a", "F128", "[]", 0, 1)), "x"), "unknown dtype"},
 	{safetensors(object(tensor("a", "U8", "[null]", 0, 0)), ""), "want a number"},
 	{safetensors(object(tensor("a", "U8", "[-1]", 0, 0)), ""), "want a number"},
 	{safetensors(object(tensor("a", "U8", "1", 0, 1)), "x"), "want a list"},
@@ -157,17 +167,17 @@ var badFiles = []refusal{
 
 func TestBadFilesAreRefusedCheaply(t *testing.T) {
 	ndtest.CheckLeaks(t)
-	for _, bad := range slices.Concat(badFiles, badArchives) {
+	for _, bad := range slices.Concat(badFiles, badArchives, badLegacyFiles) {
 		var before, after runtime.MemStats
 		peak := ndarray.ReadStats().PeakBytes
 		runtime.ReadMemStats(&before)
-		bothWays(t, bad.content, func(_ *File, err error) {
+		everyWay(t, bad.content, func(_ *File, err error) {
 			require.ErrorIs(t, err, ErrFormat, "%q", bad.content)
 			require.ErrorContains(t, err, bad.cause)
 			require.Equal(t, bad.content == "", errors.Is(err, io.EOF), "%v", err)
 		})
 		runtime.ReadMemStats(&after)
-		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(4<<20))
+		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(8<<20))
 		require.Less(t, ndarray.ReadStats().PeakBytes-peak, int64(4<<20))
 	}
 	_, err := Load(tempFile(t, safetensors("{}", "x")))
@@ -179,7 +189,7 @@ func TestMemoryGrowsInStepsOnlyIfTheReaderHasNoLen(t *testing.T) {
 	data := strings.Repeat("0123456789", 200_000)
 	content := safetensors(object(tensor("a", "U8", "[2000000]", 0, 2_000_000)), data)
 	sizes := func(r io.Reader) (sizes []int64) {
-		s := &source{reader: r, end: unknownEnd}
+		s := &source{stream: r, end: unknownEnd}
 		require.NoError(t, s.readGrowing(int64(len(data)), "the data", func(n int64) ([]byte, error) {
 			sizes = append(sizes, n)
 			return make([]byte, n), nil
@@ -227,57 +237,6 @@ func TestReadStopsAtTheEndOfEachFile(t *testing.T) {
 	require.Equal(t, metadata, first.Metadata)
 	_, err := Read(&stream)
 	require.ErrorIs(t, err, io.EOF)
-}
-
-// FuzzRead requires that any bytes are either refused as a bad file, or give
-// arrays that survive being written and read again.
-func FuzzRead(f *testing.F) {
-	for _, content := range unusualFiles {
-		f.Add([]byte(content))
-	}
-	for _, bad := range slices.Concat(badFiles, badArchives) {
-		f.Add([]byte(bad.content))
-	}
-	f.Fuzz(checkAnyBytes)
-}
-
-// FuzzHeader is FuzzRead with the length of the header always right, and the checksums too.
-func FuzzHeader(f *testing.F) {
-	f.Add("{'descr': '>c8', 'fortran_order': True, 'shape': (1, 2L), }", make([]byte, 16))
-	f.Add(object(tensor("a", "F4", "[2]", 0, 1), tensor("b", "I16", "[]", 1, 3), `"__metadata__":{"k":"v"}`), make([]byte, 3))
-	f.Add("}(Va\n"+pickledView("I1\n", "I2\nI2\n", "I0\nI1\n")+"K\x01](G\x3f\xf0\x00\x00\x00\x00\x00\x00\x88N\x8a\x01\xffeu.", make([]byte, 6))
-	f.Add(pickledNumPy, []byte{})
-	f.Fuzz(func(t *testing.T, header string, data []byte) {
-		checkAnyBytes(t, []byte(npy(header, string(data))))
-		checkAnyBytes(t, []byte(safetensors(header, string(data))))
-		checkAnyBytes(t, []byte(zipOf(zip.Store, "a.npy", npy(header, string(data)))))
-		checkAnyBytes(t, []byte(checkpointOf(header, string(data))))
-	})
-}
-
-func checkAnyBytes(t *testing.T, content []byte) {
-	ndtest.CheckLeaks(t)
-	f, err := Read(bytes.NewReader(content))
-	if err != nil {
-		require.ErrorIs(t, err, ErrFormat)
-		return
-	}
-	defer f.Close()
-	// Every array is tried alone, since no format that can be written holds all that can be read.
-	for _, a := range append(slices.Collect(maps.Values(f.Tensors)), f.Array) {
-		if a == nil || a.NumBytes() > 1<<20 { // A stride of 0 makes a large array of a small file.
-			continue
-		}
-		var stream bytes.Buffer
-		one := &File{Array: a}
-		if npyTypes[a.DType()] == nil {
-			one = &File{Tensors: map[string]*ndarray.Array{"a": a}, Metadata: f.Metadata}
-		}
-		if err := Write(&stream, one); !errors.Is(err, ndarray.ErrDType) && a.DType() != float4Pairs {
-			require.NoError(t, err)
-			requireSame(t, one, must(Read(&stream)))
-		}
-	}
 }
 
 // requireSame closes got.

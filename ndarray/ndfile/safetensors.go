@@ -48,18 +48,18 @@ func (s *source) checkTiling(entries []namedEntry) error {
 		}
 		end += e.size
 	}
-	if left, known := s.remaining(); known && left > end {
+	if left, known := s.remaining(); known && left > end && !s.mayGoOn {
 		return badFile("%d trailing bytes belong to no tensor", left-end)
 	}
 	return s.require(end, "the data")
 }
 
 func (s *source) decodeSafetensors() (*File, error) {
-	length, err := s.readHeader(prefixSize, "the header length")
+	length, err := s.readBytes(prefixSize, "the header length")
 	if err != nil {
 		return nil, err
 	}
-	text, err := s.readHeader(int64(binary.LittleEndian.Uint64(length)), "the safetensors header")
+	text, err := s.readBytes(int64(binary.LittleEndian.Uint64(length)), "the safetensors header")
 	if err != nil {
 		return nil, err
 	}
@@ -70,14 +70,38 @@ func (s *source) decodeSafetensors() (*File, error) {
 	if err := s.checkTiling(entries); err != nil {
 		return nil, err
 	}
-	f := &File{Tensors: make(map[string]*ndarray.Array, len(entries)), Metadata: metadata}
-	for _, e := range entries {
-		if f.Tensors[e.name], err = s.readArray(e.entry, "the data"); err != nil {
-			f.Close()
-			return nil, fmt.Errorf("tensor %.200q: %w", e.name, err)
+	spans, err := s.takeTensors(entries)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{Tensors: make(map[string]*ndarray.Array, len(spans)), Metadata: metadata}
+	for e, p := range spans {
+		if f.Tensors[e.name], err = p.array.View(e.shape, e.dtype, 0); err != nil {
+			return f, fmt.Errorf("%s: %w", p.what, err)
 		}
 	}
 	return f, nil
+}
+
+// takeTensors reads the wanted ones of the entries, which tile the data.
+func (s *source) takeTensors(entries []namedEntry) (spans map[*namedEntry]*span, err error) {
+	for _, e := range entries {
+		if e.refusal != nil && s.wants(e.name) {
+			return nil, unloadable(e.name, e.refusal)
+		}
+	}
+	spans = make(map[*namedEntry]*span, len(entries))
+	for i, e := range entries {
+		if what := fmt.Sprintf("tensor %.200q", e.name); s.wants(e.name) {
+			spans[&entries[i]], err = s.take(e.size, what, false)
+		} else {
+			err = s.skip(e.size, what)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return spans, s.fill()
 }
 
 func encodeSafetensors(tensors map[string]*ndarray.Array, metadata map[string]string) (c content, err error) {

@@ -10,8 +10,9 @@ import (
 // namedEntry is a tensor, with its place in the data that follows the header.
 type namedEntry struct {
 	entry
-	name  string
-	begin int64
+	name    string
+	begin   int64
+	refusal error // Set if the dtype is unknown. Then only the size counts.
 }
 
 // parseSafetensorsHeader returns the tensors in the header's order.
@@ -78,11 +79,12 @@ func parseTensor(name string, object jsonValue) (namedEntry, error) {
 	}
 	dtype, known := safetensorsTypes[*info.DType]
 	if !known {
-		return namedEntry{}, fmt.Errorf("%w: unknown dtype %.40q", ndarray.ErrDType, *info.DType)
+		refusal := fmt.Errorf("%w: unknown dtype %.40q", ndarray.ErrDType, *info.DType)
+		return namedEntry{entry{size: max(info.Offsets[1]-info.Offsets[0], 0)}, name, info.Offsets[0], refusal}, nil
 	}
 	e, err := newEntry(dtype, info.Shape)
 	if err == nil && info.Offsets[1]-info.Offsets[0] != e.size {
 		err = fmt.Errorf("%v%v has %d bytes, but its data_offsets are %v", dtype, info.Shape, e.size, info.Offsets)
 	}
-	return namedEntry{e, name, info.Offsets[0]}, err
+	return namedEntry{e, name, info.Offsets[0], nil}, err
 }

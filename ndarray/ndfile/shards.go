@@ -66,12 +66,12 @@ func isJSON(prefix []byte) bool {
 }
 
 func (s *source) decodeIndex() (*File, error) {
-	if s.path == "" || s.end == unknownEnd {
+	if s.path == "" {
 		return nil, badFile("it looks like JSON, such as the index of a model in several files, which loads only by its own path")
 	} else if s.end > maxIndex {
 		return nil, badFile("it looks like JSON, and its %d bytes are over the limit of %d for an index", s.end, maxIndex)
 	}
-	text, err := s.readHeader(s.end, "the index")
+	text, err := s.readBytes(s.end, "the index")
 	if err != nil {
 		return nil, err
 	}
@@ -80,11 +80,7 @@ func (s *source) decodeIndex() (*File, error) {
 	if err != nil {
 		return nil, badFile("it looks like JSON, such as the index of a model in several files, but: %w", err)
 	}
-	if err := s.loadShards(shardOf, f); err != nil {
-		f.Close()
-		return nil, err
-	}
-	return f, nil
+	return f, s.loadShards(shardOf, f)
 }
 
 // parseIndex returns the shard of each tensor, and puts all else in f's metadata.
@@ -134,12 +130,18 @@ func parseIndex(text []byte, f *File) (shardOf map[string]string, err error) {
 func (s *source) loadShards(shardOf map[string]string, f *File) error {
 	// The folder is that of the path as given: in a model cache, the index links to another.
 	folder, _ := filepath.Split(s.path)
-	for _, shard := range slices.Compact(slices.Sorted(maps.Values(shardOf))) {
+	wanted := maps.Clone(shardOf)
+	maps.DeleteFunc(wanted, func(name, _ string) bool { return !s.wants(name) })
+	needed := wanted
+	if len(s.missing()) > 0 { // A shard may have more than the index lists.
+		needed = shardOf
+	}
+	for _, shard := range slices.Compact(slices.Sorted(maps.Values(needed))) {
 		if err := s.addShard(folder, shard, shardOf, f); err != nil {
 			return fmt.Errorf("shard %.200q: %w", shard, err)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(shardOf)) {
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		if f.Tensors[name] == nil {
 			return badFile("shard %.200q lacks the tensor %.200q, which the index puts there", shardOf[name], name)
 		}
@@ -151,15 +153,18 @@ func (s *source) addShard(folder, shard string, shardOf map[string]string, f *Fi
 	if err := requireRegular(folder + shard); err != nil {
 		return err
 	}
-	part, err := Options{DType: s.voidType}.loadFile(folder+shard, false)
+	r := s.request
+	r.elsewhere = func(name string) bool {
+		listed, found := shardOf[name]
+		return found && listed != shard
+	}
+	part, err := r.load(folder+shard, false)
+	defer part.Close()
 	if err != nil {
 		return err
 	}
-	defer part.Close()
 	for name, a := range part.Tensors {
-		if listed, found := shardOf[name]; found && listed != shard {
-			continue
-		} else if f.Tensors[name] != nil {
+		if f.Tensors[name] != nil {
 			return badFile("tensor %.200q is in another shard too, and the index does not say which to take", name)
 		}
 		f.Tensors[name] = a

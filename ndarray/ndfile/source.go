@@ -3,50 +3,32 @@ package ndfile
 import (
 	"errors"
 	"io"
-	"io/fs"
-	"os"
+	"slices"
 
-	"github.com/ndbridge/ndbridge/dlpack"
-	"github.com/ndbridge/ndbridge/internal/system"
 	"github.com/ndbridge/ndbridge/ndarray"
 )
 
-// source hands out the bytes of a file, or of a member of an archive, from first to last.
+// source hands out the bytes of a file from first to last. A format reads its headers
+// at once, and takes or skips the data between them: see [source.take].
 type source struct {
+	request
 	offset, end int64
-	peeked      []byte         // The bytes from offset on that have been read already.
-	reader      io.Reader      // Of a stream.
-	file        io.ReaderAt    // Of a mapped file.
-	mapping     *ndarray.Array // All the bytes of a mapped file.
+	peeked      []byte // The bytes from offset on that have been read already.
 
-	path     string       // Set only if the file may be an index of shards.
-	voidType dlpack.DType // See Options.DType.
+	// A source has one of these two.
+	stream io.Reader
+	file   io.ReaderAt
+
+	inOrder bool   // The file must be read by one goroutine, and best from first to last.
+	mayGoOn bool   // Other data may follow in the file, before end.
+	path    string // Set only if the file may be an index of shards.
+
+	memory    *ndarray.Array // All of the file's bytes, if they are mapped or have been read.
+	alignment int64          // What an offset in memory must be a multiple of, to be used in place.
+	spans     []*span        // All that were taken.
 }
 
 const unknownEnd = -1
-
-// mapSource falls back on a plain stream where there is nothing to map.
-func mapSource(file *os.File, info fs.FileInfo) (*source, error) {
-	if !info.Mode().IsRegular() || info.Size() == 0 {
-		return &source{reader: file, end: unknownEnd}, nil
-	}
-	mapping, err := ndarray.FromNDAlloc(fileAlloc{file}, []int64{info.Size()}, dlpack.Uint8, dlpack.CPU())
-	if errors.Is(err, errors.ErrUnsupported) {
-		return &source{reader: file, end: info.Size()}, nil
-	}
-	return &source{mapping: mapping, file: file, end: info.Size()}, err
-}
-
-// fileAlloc maps the start of a file copy-on-write. The mapping outlives the descriptor.
-type fileAlloc struct{ file *os.File }
-
-func (f fileAlloc) AllocData(t *dlpack.Tensor) error {
-	mapping, err := system.MapFile(f.file, t.NumBytes())
-	t.Data, t.Context = mapping.Data, mapping
-	return err
-}
-
-func (fileAlloc) FreeData(t *dlpack.Tensor) { t.Context.(system.Mapping).Unmap() }
 
 // remaining returns the number of bytes left, if that is known.
 func (s *source) remaining() (n int64, known bool) {
@@ -65,6 +47,8 @@ func truncated(what string, want, got int64) error {
 	return badFile("truncated: %s needs %d bytes, and %d are left: %w", what, want, got, io.ErrUnexpectedEOF)
 }
 
+func isEnd(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
+
 const (
 	firstPiece  = 1 << 20 // The most that is allocated on the word of a stream's header.
 	growthShift = 3       // Each later piece is 8 times what has arrived.
@@ -74,10 +58,10 @@ const (
 func (s *source) believable() int64 {
 	if left, known := s.remaining(); known {
 		return left
-	} else if inMemory, ok := s.reader.(interface{ Len() int }); ok {
+	} else if inMemory, ok := s.stream.(interface{ Len() int }); ok {
 		return max(int64(len(s.peeked)+inMemory.Len()), firstPiece)
 	}
-	return firstPiece
+	return max(s.offset<<growthShift, firstPiece)
 }
 
 // readGrowing reads size bytes into the memory that resize returns, which must
@@ -96,7 +80,7 @@ func (s *source) readGrowing(size int64, what string, resize func(n int64) ([]by
 			return err
 		}
 		n, err := s.readFull(memory[filled:])
-		if filled += n; errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		if filled += n; isEnd(err) {
 			return truncated(what, size, int64(filled))
 		} else if err != nil {
 			return err
@@ -107,72 +91,85 @@ func (s *source) readGrowing(size int64, what string, resize func(n int64) ([]by
 
 func (s *source) readFull(p []byte) (n int, err error) {
 	n = copy(p, s.peeked)
-	s.peeked = s.peeked[n:]
-	var more int
-	if s.mapping != nil {
-		// Reading through the mapping would leave its pages resident.
-		more, err = s.file.ReadAt(p[n:], s.offset+int64(n))
-	} else {
-		more, err = io.ReadFull(s.reader, p[n:])
-	}
-	s.offset += int64(n + more)
+	s.offset, s.peeked = s.offset+int64(n), s.peeked[n:]
+	more, err := s.readAhead(p[n:], len(p)-n)
+	s.offset += int64(more)
 	return n + more, err
 }
 
-// peek returns the first bytes, or all if there are fewer, and leaves them to be read.
+// readAhead reads at least so many of the bytes that follow those peeked at.
+func (s *source) readAhead(p []byte, least int) (int, error) {
+	if s.file == nil || least == 0 {
+		return io.ReadAtLeast(s.stream, p, least)
+	}
+	n, err := s.file.ReadAt(p, s.offset+int64(len(s.peeked)))
+	if n >= least {
+		return n, nil
+	}
+	return n, err
+}
+
+// peekMore adds to the bytes that were peeked at: at least one, and at most so many.
+func (s *source) peekMore(most int) error {
+	have := len(s.peeked)
+	s.peeked = slices.Grow(s.peeked, most)
+	n, err := s.readAhead(s.peeked[have:have+most], 1)
+	s.peeked = s.peeked[:have+n]
+	return err
+}
+
+// peek returns the next bytes, or all if there are fewer, and leaves them to be read.
 func (s *source) peek(size int) ([]byte, error) {
-	prefix := make([]byte, size)
-	n, err := s.readFull(prefix)
-	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, err
+	for len(s.peeked) < size {
+		if err := s.peekMore(size - len(s.peeked)); isEnd(err) {
+			return s.peeked, nil
+		} else if err != nil {
+			return nil, err
+		}
 	}
-	s.offset, s.peeked = s.offset-int64(n), prefix[:n]
-	return s.peeked, nil
+	return s.peeked[:size], nil
 }
 
-func (s *source) readHeader(size int64, what string) (header []byte, err error) {
+// readBytes is for headers and other small things, since they go into Go's heap.
+func (s *source) readBytes(size int64, what string) (data []byte, err error) {
 	err = s.readGrowing(size, what, func(n int64) ([]byte, error) {
-		header = append(header, make([]byte, n-int64(len(header)))...)
-		return header, nil
+		data = append(data, make([]byte, n-int64(len(data)))...)
+		return data, nil
 	})
-	return header, err
+	return data, err
 }
 
-// readArray returns the next bytes as an array: a view of the mapping, unless
-// there is none or the bytes need swapping.
-func (s *source) readArray(e entry, what string) (*ndarray.Array, error) {
-	if err := s.require(e.size, what); err != nil {
-		return nil, err
+// skip passes over bytes. Only a stream has to read them.
+func (s *source) skip(size int64, what string) error {
+	if err := s.require(size, what); err != nil {
+		return err
 	}
-	if s.mapping != nil && !e.bigEndian {
-		s.offset += e.size
-		return s.mapping.View(e.shape, e.dtype, s.offset-e.size)
+	known := min(size, int64(len(s.peeked)))
+	s.offset, s.peeked = s.offset+size, s.peeked[known:]
+	if s.file != nil {
+		return nil
 	}
-	var memory hostBytes
-	defer func() { memory.array.Close() }()
-	if err := s.readGrowing(e.size, what, memory.resize); err != nil {
-		return nil, err
+	scrap := make([]byte, min(size-known, firstPiece))
+	for done := known; done < size; {
+		n, err := io.ReadFull(s.stream, scrap[:min(size-done, firstPiece)])
+		if done += int64(n); isEnd(err) {
+			return truncated(what, size, done)
+		} else if err != nil {
+			return err
+		}
 	}
-	if e.bigEndian {
-		swapBytes(memory.bytes, e.dtype)
-	}
-	return memory.array.View(e.shape, e.dtype, 0)
+	return nil
 }
 
-// hostBytes is a growing uint8 array.
-type hostBytes struct {
-	array *ndarray.Array
-	bytes []byte
-}
+// canUnread reports whether reading past the end of the file can be undone.
+func (s *source) canUnread() bool { return s.file != nil || s.unread(0) }
 
-func (h *hostBytes) resize(n int64) ([]byte, error) {
-	old := *h
-	defer old.array.Close()
-	var err error
-	if h.array, err = ndarray.Empty([]int64{n}, dlpack.Uint8, dlpack.CPU()); err != nil {
-		return nil, err
+// unread moves a stream back, if it can seek.
+func (s *source) unread(count int64) bool {
+	seeker, ok := s.stream.(io.Seeker)
+	if ok {
+		_, err := seeker.Seek(-count, io.SeekCurrent)
+		ok = err == nil
 	}
-	h.bytes, err = ndarray.Data[byte](h.array)
-	copy(h.bytes, old.bytes)
-	return h.bytes, err
+	return ok
 }

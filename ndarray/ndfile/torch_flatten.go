@@ -1,12 +1,9 @@
 package ndfile
 
 import (
-	"encoding/base64"
-	"encoding/json"
-	"errors"
+	"cmp"
 	"fmt"
 	"iter"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,6 +24,7 @@ type flattened struct {
 	plain       map[string]string
 	isOneTensor bool
 
+	wants   func(name string) bool
 	names   map[string]bool
 	extents map[any]extent // Of the values that hold others.
 }
@@ -36,21 +34,26 @@ type namedTensor struct {
 	name string
 }
 
-func flatten(root any) (*flattened, error) {
-	f := &flattened{plain: map[string]string{}, names: map[string]bool{}, extents: map[any]extent{}}
-	if _, err := f.measure(root, 0); err != nil {
-		return nil, err
+// flatten leaves out the tensors that are not wanted.
+func flatten(root any, wants func(name string) bool) (*flattened, error) {
+	f := &flattened{wants: wants, plain: map[string]string{}, names: map[string]bool{}, extents: map[any]extent{}}
+	root, err := (&tidier{entered: map[any]int{}}).tidy(root, 0)
+	if err == nil {
+		_, err = f.measure(root, 0)
 	}
-	err := f.add(nil, root)
+	if err != nil {
+		return nil, badFile("%w", err)
+	}
+	err = f.add(nil, root)
 	_, isTensor := root.(*savedTensor)
-	f.isOneTensor = isTensor && len(f.names) == 1
+	f.isOneTensor = isTensor && len(f.tensors) == 1 && f.extents[root].names == 1
 	return f, err
 }
 
-// parts lists what a value holds, by key, index or attribute.
+// parts lists what a tidy value holds, by key or index. An object's arguments are not among them.
 func parts(value any) iter.Seq2[any, any] {
 	return func(yield func(key, part any) bool) {
-		var items, attributes []any
+		var items []any
 		switch v := value.(type) {
 		case *pickle.List:
 			for i, item := range v.Items {
@@ -59,24 +62,13 @@ func parts(value any) iter.Seq2[any, any] {
 				}
 			}
 		case *pickle.Dict:
-			if items = v.Items; v.Attributes != nil {
-				attributes = v.Attributes.Items
-			}
-			// A state dict starts with this one, which has the versions of its modules' classes.
-			if len(attributes) > 0 && attributes[0] == "_metadata" {
-				attributes = attributes[2:]
-			}
+			items = v.Items
+		case *pickle.Object:
+			items = v.Items
 		case *savedTensor:
-			if v.attributes != nil {
-				items = v.attributes.Items
-			}
+			items = v.attributes
 		}
 		for pair := range slices.Chunk(items, 2) {
-			if !yield(pair[0], pair[1]) {
-				return
-			}
-		}
-		for pair := range slices.Chunk(attributes, 2) {
 			if !yield(pair[0], pair[1]) {
 				return
 			}
@@ -113,12 +105,22 @@ func (f *flattened) measure(value any, depth int) (extent, error) {
 	}
 	e, known := f.extents[value]
 	if depth+e.depth > maxDepth {
-		return e, fmt.Errorf("it contains itself, or is nested deeper than the limit of %d levels", maxDepth)
+		return e, errTooDeep
 	} else if known {
 		return e, nil
 	}
-	f.extents[value] = extent{depth: maxDepth} // Until it is known, for a value that holds itself.
-	_, e.isPlain = value.(*pickle.List)
+	switch v := value.(type) {
+	case *pickle.List:
+		e.isPlain = true
+	case *savedTensor:
+		e.names = 1
+	case *pickle.Object:
+		args, err := f.measure(&v.Args, depth)
+		if err != nil {
+			return e, err
+		}
+		e = extent{args.names + 1, args.text + len(v.Class) + 20, args.depth, args.isPlain && len(v.Items) == 0}
+	}
 	keyText := 0
 	for key, part := range parts(value) {
 		k, err := f.measure(key, depth+1)
@@ -128,6 +130,9 @@ func (f *flattened) measure(value any, depth int) (extent, error) {
 		p, err := f.measure(part, depth+1)
 		if err != nil {
 			return e, err
+		}
+		if !k.isPlain { // It is flattened too, and a short key takes its place.
+			p.names, p.text, k.text = p.names+k.names, p.text+k.text, 16
 		}
 		e.names, e.text, keyText = e.names+p.names, e.text+p.text, keyText+k.text*p.names
 		e.depth, e.isPlain = max(e.depth, 1+k.depth, 1+p.depth), e.isPlain && p.isPlain
@@ -155,103 +160,51 @@ func (f *flattened) add(keys []string, value any) error {
 	if f.isPlain(value) {
 		return f.addLeaf(keys, value)
 	}
-	isLeaf := true
-	for key, part := range parts(value) {
-		if !f.isPlain(key) {
-			return fmt.Errorf("a key in %.200q is not a string, a number or a tuple of those", strings.Join(keys, "."))
-		} else if err := f.add(append(keys, plainText(key)), part); err != nil {
+	o, isObject := value.(*pickle.Object)
+	if isObject && !f.isPlain(&o.Args) { // The arguments are then named as a tuple's items are.
+		if err := f.add(keys, &o.Args); err != nil {
 			return err
 		}
-		isLeaf = false
+		value = &pickle.Object{Class: o.Class, Items: o.Items}
 	}
-	if _, isTensor := value.(*savedTensor); isTensor || isLeaf {
+	count := 0
+	for key, part := range parts(value) {
+		var err error
+		if f.isPlain(key) {
+			err = f.add(append(keys, plainText(key)), part)
+		} else { // As in an optimizer, whose keys are parameters.
+			place := strconv.Itoa(count)
+			err = cmp.Or(f.add(append(keys, place, "key"), key), f.add(append(keys, place, "value"), part))
+		}
+		if count++; err != nil {
+			return err
+		}
+	}
+	if _, isTensor := value.(*savedTensor); isTensor || isObject || count == 0 {
 		return f.addLeaf(keys, value)
 	}
 	return nil
 }
 
+// addLeaf keeps a plain value that is not wanted too, since it has been read anyway.
 func (f *flattened) addLeaf(keys []string, value any) error {
 	name := strings.Join(keys, ".")
-	if f.names[name] {
-		return fmt.Errorf("two values have the dotted name %.200q", name)
+	t, isTensor := value.(*savedTensor)
+	if wanted := f.wants(name); !wanted && (isTensor || f.names[name]) {
+		return nil
+	} else if f.names[name] {
+		return badFile("two values have the dotted name %.200q. To leave them out, %s", name, chooseAdvice)
 	}
 	f.names[name] = true
-	switch v := value.(type) {
-	case *savedTensor:
-		if err := v.check(); err != nil {
-			return fmt.Errorf("tensor %.200q: %w", name, err)
+	if _, isDict := value.(*pickle.Dict); isDict && len(keys) > 0 {
+		f.plain[name] = "{}"
+	} else if isTensor {
+		if err := t.check(); err != nil {
+			return unloadable(name, err)
 		}
-		f.tensors = append(f.tensors, namedTensor{v, name})
-	case *pickle.Dict:
-		if len(keys) > 0 {
-			f.plain[name] = "{}"
-		}
-	case *numPyDType:
-		return notPlain(name, "numpy.dtype")
-	case pickle.Foreign:
-		return notPlain(name, v)
-	default:
-		f.plain[name] = plainText(v)
+		f.tensors = append(f.tensors, namedTensor{t, name})
+	} else if !isDict {
+		f.plain[name] = plainText(value)
 	}
 	return nil
-}
-
-var errNotPlain = errors.New("which is neither plain data nor a dense tensor of a DLPack dtype")
-
-func notPlain(name string, class pickle.Foreign) error {
-	subject := "it"
-	if name != "" {
-		subject = fmt.Sprintf("%.200q", name)
-	}
-	return fmt.Errorf("%s needs %q, %w: save a state_dict(), or dicts and lists of tensors, numbers and strings", subject, class, errNotPlain)
-}
-
-// plainText leaves a string as it is, and writes anything else as JSON.
-func plainText(value any) string {
-	switch v := value.(type) {
-	case string:
-		return v
-	case []byte:
-		return base64.StdEncoding.EncodeToString(v)
-	case *pickle.Global:
-		return v.Name
-	}
-	return string(appendJSON(nil, value))
-}
-
-// appendJSON spells numbers as Python's json does, so that it reads them back.
-func appendJSON(text []byte, value any) []byte {
-	switch v := value.(type) {
-	case nil:
-		return append(text, "null"...)
-	case bool, int64, pickle.BigInt:
-		return fmt.Append(text, v)
-	case float64:
-		return append(text, pythonFloat(v)...)
-	case *pickle.List:
-		text = append(text, '[')
-		for i, item := range v.Items {
-			if i > 0 {
-				text = append(text, ", "...)
-			}
-			text = appendJSON(text, item)
-		}
-		return append(text, ']')
-	}
-	quoted, _ := json.Marshal(plainText(value)) // No string fails.
-	return append(text, quoted...)
-}
-
-func pythonFloat(x float64) string {
-	switch size := math.Abs(x); {
-	case math.IsInf(x, 1):
-		return "Infinity"
-	case math.IsInf(x, -1):
-		return "-Infinity"
-	case size != 0 && (size < 1e-4 || size >= 1e16):
-		return strconv.FormatFloat(x, 'e', -1, 64)
-	case x == math.Trunc(x):
-		return strconv.FormatFloat(x, 'f', 1, 64)
-	}
-	return strconv.FormatFloat(x, 'f', -1, 64)
 }

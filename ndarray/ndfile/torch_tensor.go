@@ -1,7 +1,6 @@
 package ndfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,11 +14,12 @@ import (
 
 // storage is bytes that several tensors of a checkpoint may share.
 type storage struct {
-	member    *member // Where the bytes are, unless they are inline.
-	inline    []byte
-	size      int64
-	bigEndian bool
-	isLoaded  bool // In some form.
+	size, length int64 // In bytes, and in the elements that it was first named with.
+	bigEndian    bool
+	member       *member // Where the bytes are in an archive.
+	span         *span   // Set once they have been taken from the file.
+	inline       []byte  // The bytes, if the pickle has them.
+	isCopied     bool    // In some form.
 }
 
 // savedTensor is what a checkpoint says about a tensor.
@@ -29,7 +29,25 @@ type savedTensor struct {
 	offset              int64 // In elements, as the strides are.
 	shape, strides      []int64
 	conjugated, negated bool
-	attributes          *pickle.Dict
+	attributes          []any // Each name is followed by its value.
+
+	complete  func(t *savedTensor, state []any) error // Set if the pickle may go on to give it a state.
+	refusal   error                                   // Why it cannot be loaded, which matters only if it is wanted.
+	standsFor []any                                   // One value, if it has turned out to be no tensor.
+}
+
+// SetState completes a tensor that was made empty.
+func (t *savedTensor) SetState(state any) error {
+	if t.refusal != nil {
+		return nil
+	}
+	fields, ok := state.(*pickle.List)
+	if !ok || t.complete == nil {
+		t.refusal = errors.New("it has a state of an unknown kind")
+	} else if err := t.complete(t, fields.Items); err != nil {
+		*t = savedTensor{refusal: err}
+	}
+	return nil
 }
 
 // storageForm is a storage, and what must be done to its bytes before tensors can
@@ -57,7 +75,9 @@ func denseStrides(shape []int64, fortran bool) []int64 {
 
 // check requires that every element lies in the storage.
 func (t *savedTensor) check() error {
-	if t.storage == nil || len(t.strides) != len(t.shape) {
+	if t.refusal != nil {
+		return t.refusal
+	} else if t.storage == nil || len(t.strides) != len(t.shape) {
 		return errors.New("want a storage, and a stride for each axis")
 	}
 	if _, err := newEntry(t.dtype, t.shape); err != nil || slices.Contains(t.shape, 0) {
@@ -77,20 +97,17 @@ func (t *savedTensor) check() error {
 }
 
 // newArray returns a view of the storage of a checked tensor.
-func (c *checkpoint) newArray(t *savedTensor) (*ndarray.Array, error) {
+func (t *savedTensor) newArray(copies *storageCopies) (*ndarray.Array, error) {
 	form := storageForm{storage: t.storage}
 	if t.conjugated || t.negated || t.storage.bigEndian && elementSize(t.dtype) > 1 {
 		form = storageForm{t.storage, t.dtype, t.conjugated, t.negated}
 	}
-	if c.loaded[form] == nil {
-		loaded, err := c.loadStorage(form)
-		if err != nil {
-			return nil, err
-		}
-		c.loaded[form] = loaded
+	bytes, err := copies.get(form)
+	if err != nil {
+		return nil, err
 	}
 	if slices.Contains(t.shape, 0) {
-		return c.loaded[form].View(t.shape, t.dtype, 0)
+		return bytes.View(t.shape, t.dtype, 0)
 	}
 	start, strides, isDense := t.offset*elementSize(t.dtype), denseStrides(t.shape, false), true
 	for axis, length := range t.shape {
@@ -99,45 +116,49 @@ func (c *checkpoint) newArray(t *savedTensor) (*ndarray.Array, error) {
 		}
 	}
 	if isDense {
-		return c.loaded[form].View(t.shape, t.dtype, start)
+		return bytes.View(t.shape, t.dtype, start)
 	}
-	return ndarray.FromNDAlloc(&stridedView{bytes: c.loaded[form], start: start, strides: strides}, t.shape, t.dtype, dlpack.CPU())
+	return ndarray.FromNDAlloc(&stridedView{bytes: bytes, start: start, strides: strides}, t.shape, t.dtype, dlpack.CPU())
 }
 
-// loadStorage returns an array of bytes.
-func (c *checkpoint) loadStorage(form storageForm) (a *ndarray.Array, err error) {
-	defer func() {
-		if err != nil {
-			a.Close()
-		}
-	}()
-	if form.isLoaded || form.member == nil { // A pickle can ask for many copies of the same bytes.
-		if err := c.expand(form.size); err != nil {
+// storageCopies has the storages that tensors cannot use as the file holds them.
+type storageCopies struct {
+	made     map[storageForm]*ndarray.Array
+	expanded expansion
+	fileSize int64
+}
+
+// get lends an array of bytes.
+func (c *storageCopies) get(form storageForm) (*ndarray.Array, error) {
+	if form.span != nil && form.dtype == 0 {
+		return form.span.array, nil
+	} else if a := c.made[form]; a != nil {
+		return a, nil
+	}
+	if form.isCopied || form.span == nil { // A pickle can ask for many copies of the same bytes.
+		if err := c.expanded.add(form.size, c.fileSize); err != nil {
 			return nil, err
 		}
 	}
-	form.isLoaded = true
-	readAll := func(s *source) (err error) {
-		a, err = s.readArray(entry{dtype: dlpack.Uint8, shape: []int64{form.size}, size: form.size}, "a storage")
-		return err
+	copied := hostBytes{bytes: form.inline}
+	if form.isCopied = true; form.span != nil {
+		copied.bytes = form.span.bytes
 	}
-	if form.member == nil {
-		err = readAll(&source{reader: bytes.NewReader(form.inline), end: form.size})
-	} else {
-		err = c.read(form.member, form.dtype == 0, readAll)
-	}
-	if err != nil || form.dtype == 0 {
-		return a, err
-	}
-	data, err := ndarray.Data[byte](a)
-	if err != nil {
-		return a, err
+	data, err := copied.resize(form.size)
+	if c.made[form] = copied.array; err != nil || form.dtype == 0 {
+		return copied.array, err
 	}
 	data = data[:form.size-form.size%elementSize(form.dtype)]
 	if form.bigEndian {
 		swapBytes(data, form.dtype)
 	}
-	return a, form.flipSigns(data)
+	return copied.array, form.flipSigns(data)
+}
+
+func (c *storageCopies) close() {
+	for _, a := range c.made {
+		a.Close()
+	}
 }
 
 // flipSigns conjugates and negates little-endian elements, as the form asks.

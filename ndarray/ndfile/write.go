@@ -22,6 +22,8 @@ import (
 //
 // What the format cannot hold is refused before anything is written: a dtype, such as
 // bfloat16 in .npy, with [ndarray.ErrDType], and a name or metadata with [ErrFormat].
+// So is a file name whose suffix stands for another format, such as ".pt", unless
+// [Options.Format] is set.
 func Write(w io.Writer, f *File) error { return Options{}.Write(w, f) }
 
 // Save is [Write] to a file, which it replaces atomically: after a failure or a
@@ -41,7 +43,7 @@ func (o Options) Write(w io.Writer, f *File) error {
 	if named, ok := w.(interface{ Name() string }); ok && w != (*os.File)(nil) {
 		name = named.Name()
 	}
-	c, err := encode(f, o.Format, name)
+	c, err := encode(f, o.Format, streamSuffix(name))
 	defer c.close()
 	if err == nil {
 		err = c.writeTo(w)
@@ -54,7 +56,7 @@ func (o Options) Write(w io.Writer, f *File) error {
 
 // Save is the function [Save], with these options.
 func (o Options) Save(path string, f *File) error {
-	c, err := encode(f, o.Format, path)
+	c, err := encode(f, o.Format, pathSuffix(path))
 	defer c.close()
 	if err == nil {
 		err = replaceFile(path, c.writeTo)

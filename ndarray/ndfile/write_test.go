@@ -55,11 +55,12 @@ func TestEveryDTypeAndLayoutSurvives(t *testing.T) {
 		for want, stream := range map[*File]*bytes.Buffer{single: &npyBytes, named: &namedBytes, archived: &npzBytes} {
 			require.NoError(t, os.WriteFile(path, stream.Bytes(), 0o600))
 			before := ndarray.ReadStats().LiveBuffers
-			mapped := must(Load(path))
+			mapped := must(mapping.Load(path))
 			if runtime.GOOS == "linux" {
 				require.LessOrEqual(t, ndarray.ReadStats().LiveBuffers, before+1, "a tensor was copied")
 			}
 			requireSame(t, want, mapped)
+			requireSame(t, want, must(Load(path)))
 			requireSame(t, want, must(Read(stream)))
 			require.NoError(t, os.Remove(path))
 		}
@@ -110,7 +111,7 @@ func TestSavingOverAMappedFile(t *testing.T) {
 	defer a.Close()
 	require.NoError(t, a.FillRandom(2))
 	require.NoError(t, Save(path, &File{Array: a}))
-	old := must(Load(path))
+	old := must(mapping.Load(path))
 	head := must(old.Array.Slice(0, 0, 3, 1))
 	defer head.Close()
 	want := &File{Tensors: map[string]*ndarray.Array{"head": head}}

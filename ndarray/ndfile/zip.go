@@ -2,19 +2,18 @@ package ndfile
 
 import (
 	"archive/zip"
+	"bufio"
 	"bytes"
 	"cmp"
+	"compress/flate"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/ndbridge/ndbridge/dlpack"
-	"github.com/ndbridge/ndbridge/ndarray"
 )
 
 // The signatures of a zip archive's records.
@@ -27,7 +26,7 @@ const (
 	zipMemberHeader = 30 // Bytes before the name.
 )
 
-// An archive may expand to the larger of these.
+// A file may expand to the larger of these.
 const (
 	maxExpansion      = 2 << 30
 	maxExpansionRatio = 100
@@ -37,20 +36,17 @@ const maxDeflateRatio = 1032 // No valid stream does better.
 
 // archive is a zip archive whose members lie apart, and within its limits.
 type archive struct {
-	members []*member // In the order of their places, without folders.
-	byName  map[string]*member
-	comment string
-
-	file     io.ReaderAt
-	mapping  *ndarray.Array // Nil if the archive came from a stream.
-	voidType dlpack.DType
-
-	size, expanded int64
+	*source
+	members  []*member // In the order of their places, without folders.
+	byName   map[string]*member
+	comment  string
+	expanded expansion
 }
 
 type member struct {
 	*zip.File
-	start int64
+	start         int64
+	lacksChecksum bool
 }
 
 func (m *member) size() int64 { return int64(m.UncompressedSize64) }
@@ -61,17 +57,23 @@ func isZip(prefix []byte) bool {
 	return bytes.HasPrefix(prefix, []byte(zipMember)) && !isSafetensors || bytes.HasPrefix(prefix, []byte(zipEnd))
 }
 
-func (s *source) decodeZip() (*File, error) {
-	z := &archive{file: s.file, mapping: s.mapping, size: s.end, voidType: s.voidType}
-	if s.mapping == nil {
-		var memory hostBytes
-		defer func() { memory.array.Close() }()
-		whole, err := s.readWholeZip(&memory)
-		if err != nil {
-			return nil, err
-		}
-		z.file, z.size = bytes.NewReader(whole), int64(len(whole))
+func (s *source) decodeZip() (f *File, err error) {
+	whole := *s
+	if s.file == nil {
+		var memory spool
+		defer memory.close()
+		err = s.spoolZip(&memory)
+		whole.file, whole.end = &memory, memory.size
+	} else if s.mayGoOn {
+		whole.end, err = measureZip(markedFile{s.file}, s.end)
 	}
+	if err != nil {
+		return nil, err
+	}
+	s.offset, s.peeked = whole.end, nil
+	whole.file = markedFile{io.NewSectionReader(whole.file, 0, whole.end)} // No bad offset reaches the file.
+	z := &archive{source: &whole}
+	defer z.release()
 	if err := z.readDirectory(); err != nil {
 		return nil, err
 	}
@@ -81,17 +83,40 @@ func (s *source) decodeZip() (*File, error) {
 	return z.decodeNPZ()
 }
 
-// damaged turns an error of package zip into a bad file, unless reading has failed.
+// markedFile lets its own failures be told from the complaints of the packages that read it.
+type markedFile struct{ io.ReaderAt }
+
+type readFailure struct{ error }
+
+func (e readFailure) Unwrap() error { return e.error }
+
+func (f markedFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := f.ReaderAt.ReadAt(p, offset)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = readFailure{err}
+	}
+	return n, err
+}
+
+// damaged turns an error of package zip or flate into a bad file, unless reading has failed.
 func damaged(err error) error {
-	if _, ok := errors.AsType[*fs.PathError](err); ok {
+	if _, ok := errors.AsType[readFailure](err); ok {
 		return err
 	}
 	return badFile("the zip archive is truncated or damaged: %s", err.Error())
 }
 
+// readAt fills p from an archive.
+func readAt(file io.ReaderAt, p []byte, offset int64) error {
+	if n, err := file.ReadAt(p, offset); n < len(p) {
+		return damaged(err)
+	}
+	return nil
+}
+
 func (z *archive) readDirectory() error {
-	reader, err := zip.NewReader(io.NewSectionReader(z.file, 0, z.size), z.size) // No bad offset reaches the file.
-	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {                      // No name is used as a path.
+	reader, err := zip.NewReader(z.file, z.end)
+	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // No name is used as a path.
 		return damaged(err)
 	}
 	z.comment, z.byName = reader.Comment, make(map[string]*member, len(reader.File))
@@ -123,97 +148,100 @@ func (z *archive) checkMember(m *member) error {
 		return badFile("it is encrypted")
 	case m.Method != zip.Store && m.Method != zip.Deflate:
 		return badFile("its compression method is %d, want 0 (stored) or 8 (deflate)", m.Method)
-	case m.start > z.size || packed > uint64(z.size-m.start):
+	case m.start > z.end || packed > uint64(z.end-m.start):
 		return badFile("truncated: its %d bytes at offset %d do not fit in the archive", packed, m.start)
 	case m.Method == zip.Store && m.UncompressedSize64 != packed, m.UncompressedSize64 > packed*maxDeflateRatio:
 		return badFile("its %d bytes cannot expand to %d", packed, m.UncompressedSize64)
-	case m.Method == zip.Deflate:
-		return z.expand(m.size())
 	}
 	return nil
 }
 
-// expand counts bytes that take memory, although the file does not hold them as they are.
-func (z *archive) expand(size int64) error {
-	limit := max(maxExpansion, maxExpansionRatio*z.size)
-	if z.expanded += size; z.expanded > limit {
-		return badFile("the archive expands past the limit of %d bytes, which is 2 GiB or %d times its size: save it without compression",
-			limit, maxExpansionRatio)
+// expansion counts bytes that take memory, although the file does not hold them as they are.
+type expansion int64
+
+func (e *expansion) add(size, fileSize int64) error {
+	limit := max(maxExpansion, maxExpansionRatio*fileSize)
+	if *e += expansion(size); int64(*e) > limit {
+		return badFile("it expands past the limit of %d bytes, which is 2 GiB or %d times its size: save it without compression, or %s",
+			limit, maxExpansionRatio, chooseAdvice)
 	}
 	return nil
 }
 
-// checkPlaces requires that the members lie apart, and that the first is at the start
-// of the file. Of two archives in one file, package zip would see only the last.
+// checkPlaces requires that the members lie apart, each behind a header that has its
+// name, since no checksum covers that. The first must be at the start of the file:
+// of two archives in one, package zip would see only the last.
 func (z *archive) checkPlaces() error {
-	var header [zipMemberHeader]byte
-	if _, err := z.file.ReadAt(header[:], 0); err != nil && len(z.members) > 0 {
-		return damaged(err)
-	}
-	first := zipMemberHeader + int64(binary.LittleEndian.Uint16(header[26:])) + int64(binary.LittleEndian.Uint16(header[28:]))
-	if hasMember := string(header[:4]) == zipMember; hasMember != (len(z.members) > 0) || hasMember && z.members[0].start != first {
-		return badFile("the zip archive is truncated, or another follows it: its directory does not list its first member")
+	errAnother := badFile("the zip archive is truncated, or another follows it: its directory does not list its first member")
+	if len(z.members) == 0 && string(z.peeked[:len(zipEnd)]) != zipEnd {
+		return errAnother
 	}
 	var end int64
-	for _, m := range z.members {
+	var before []byte
+	for i, m := range z.members {
 		if m.start-zipMemberHeader < end {
 			return badFile("member %.200q overlaps another", m.Name)
+		}
+		count := int(min(m.start-end, zipMemberHeader+2*math.MaxUint16))
+		before = slices.Grow(before[:0], count)[:count]
+		if err := readAt(z.file, before, m.start-int64(count)); err != nil {
+			return err
+		}
+		if size := headerSize(before, m.Name); size == 0 {
+			return badFile("the zip archive is damaged: member %.200q has another name in its own header", m.Name)
+		} else if i == 0 && int64(size) != m.start {
+			return errAnother
 		}
 		end = m.start + int64(m.CompressedSize64)
 	}
 	return nil
 }
 
-// read has decode take all of a member. Unless the member is mapped, it then
-// verifies the checksum. Several members may be read at once.
-func (z *archive) read(m *member, mayMap bool, decode func(*source) error) error {
-	s := &source{file: z.file, mapping: z.mapping, offset: m.start, end: m.start + m.size(), voidType: z.voidType}
-	if !mayMap || z.mapping == nil || m.Method != zip.Store {
-		reader, err := m.Open()
-		if err != nil {
-			return damaged(err)
+// headerSize looks for a member's header at the end of the bytes before its data, and returns 0 if it is not there.
+func headerSize(before []byte, name string) int {
+	for size := zipMemberHeader + len(name); size <= len(before); size++ {
+		header := before[len(before)-size:]
+		nameSize, extraSize := int(binary.LittleEndian.Uint16(header[26:])), int(binary.LittleEndian.Uint16(header[28:]))
+		if string(header[:4]) == zipMember && zipMemberHeader+nameSize+extraSize == size && string(header[zipMemberHeader:][:nameSize]) == name {
+			return size
 		}
-		defer reader.Close()
-		s.mapping, s.reader = nil, memberReader{reader, m}
 	}
-	if err := decode(s); err != nil {
-		return err
-	}
-	if left, _ := s.remaining(); left != 0 {
-		return badFile("%d trailing bytes belong to no array", left)
-	}
-	if s.reader == nil {
-		return nil
-	}
-	_, err := io.Copy(io.Discard, s.reader) // Nothing is left, but only the end reports a wrong checksum.
-	return err
+	return 0
 }
 
-// readSmall returns all the bytes of a member.
-func (z *archive) readSmall(m *member, limit int64) (data []byte, err error) {
+// takeMember is [source.take] for all of a member. Only one that is mapped goes unverified.
+func (z *archive) takeMember(m *member, mustRead bool) (*span, error) {
+	p := &span{what: fmt.Sprintf("member %.200q", m.Name), offset: m.start, size: m.size(), member: m}
+	if p.isCompressed() {
+		if err := z.expanded.add(p.size, z.end); err != nil {
+			return nil, err
+		}
+	}
+	return p, z.order(p, mustRead || p.isCompressed())
+}
+
+// readSmall returns all the bytes of a member. They last until the archive is released.
+func (z *archive) readSmall(m *member, limit int64) ([]byte, error) {
 	if m.size() > limit {
 		return nil, badFile("member %.200q has %d bytes, over the limit of %d", m.Name, m.size(), limit)
 	}
-	err = z.read(m, false, func(s *source) (err error) {
-		data, err = s.readHeader(m.size(), m.Name)
-		return err
-	})
-	return data, err
-}
-
-// memberReader reports damage as a bad file.
-type memberReader struct {
-	io.Reader
-	member *member
-}
-
-func (r memberReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	switch {
-	case errors.Is(err, zip.ErrChecksum) && r.member.CRC32 == 0: // torch can be told to compute none.
-		return n, io.EOF
-	case err != nil && !errors.Is(err, io.EOF):
-		return 0, damaged(err) // With a full count, io.ReadFull would drop the error.
+	p, err := z.takeMember(m, true)
+	if err != nil {
+		return nil, err
 	}
-	return n, err
+	err = z.fill()
+	return p.bytes, err
+}
+
+// inflate fills data with all of a compressed member.
+func (m *member) inflate(file io.ReaderAt, data []byte) error {
+	packed := int64(m.CompressedSize64)
+	reader := flate.NewReader(bufio.NewReaderSize(io.NewSectionReader(file, m.start, packed), int(min(packed, 256<<10))))
+	if _, err := io.ReadFull(reader, data); err != nil {
+		return damaged(err)
+	}
+	if _, err := io.ReadFull(reader, make([]byte, 1)); !errors.Is(err, io.EOF) {
+		return damaged(cmp.Or(err, errors.New("it is longer than the directory says")))
+	}
+	return nil
 }

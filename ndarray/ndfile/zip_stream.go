@@ -5,88 +5,142 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"math"
+	"slices"
 )
 
-// readWholeZip reads an archive from a stream into memory, since its directory comes
-// last. Nothing says how long an archive is, so this reads in pieces, and looks for
-// the end in each.
-func (s *source) readWholeZip(memory *hostBytes) ([]byte, error) {
-	if _, err := memory.resize(firstPiece >> growthShift); err != nil {
-		return nil, err
-	}
-	filled := copy(memory.bytes, s.peeked)
-	for searched := 0; ; {
-		if filled == len(memory.bytes) {
-			if _, err := memory.resize(int64(filled) * 4); err != nil {
-				return nil, err
-			}
-		}
-		n, err := io.ReadAtLeast(s.reader, memory.bytes[filled:min(filled+firstPiece, len(memory.bytes))], 1)
-		if filled += n; errors.Is(err, io.EOF) {
-			return memory.bytes[:filled], nil // Package zip will judge it.
-		} else if err != nil {
-			return nil, err
-		}
-		var length int
-		if length, searched = findZipEnd(memory.bytes[:filled], searched); length > 0 {
-			return memory.bytes[:length], s.unread(filled - length)
+// Nothing at the start of a zip archive says how long it is, and its directory comes last.
+// So where other data may follow, we look for the record that ends it.
+
+const zipEndSize = 22 // Without the comment, whose length comes last.
+
+// measureZip returns the length of the archive at the start of a file.
+func measureZip(file io.ReaderAt, size int64) (int64, error) {
+	// It is seldom followed by anything, so look at the tail first.
+	for _, from := range []int64{size - 1024, size - zipEndSize - math.MaxUint16, 0} {
+		search := endSearch{file: file, next: max(from, 0)}
+		if length, err := search.upTo(size); length > 0 || err != nil {
+			return length, err
 		}
 	}
+	return size, nil // Package zip will judge it.
 }
 
-func (s *source) unread(count int) error {
-	if count == 0 {
-		return nil
-	}
-	if seeker, ok := s.reader.(io.Seeker); ok {
-		if _, err := seeker.Seek(int64(-count), io.SeekCurrent); err == nil {
+// spoolZip reads an archive from a stream into memory.
+func (s *source) spoolZip(memory *spool) error {
+	search := endSearch{file: memory}
+	for {
+		room, err := memory.room()
+		if err != nil {
+			return err
+		}
+		n := copy(room, s.peeked)
+		if s.peeked = s.peeked[n:]; n == 0 {
+			n, err = s.readAhead(room[:min(len(room), firstPiece)], 1)
+		}
+		if memory.size += int64(n); errors.Is(err, io.EOF) {
+			return nil // Package zip will judge it.
+		} else if err != nil {
+			return err
+		}
+		if length, _ := search.upTo(memory.size); length > 0 { // Reading memory cannot fail.
+			if length < memory.size && !s.unread(memory.size-length) {
+				return badFile("more data follows the zip archive, which must come last in a stream that cannot seek")
+			}
+			memory.size = length
 			return nil
 		}
 	}
-	return badFile("more data follows the zip archive, which must come last in a stream that cannot seek")
 }
 
-// findZipEnd looks in data[from:] for the record that ends the archive. It returns
-// the archive's length, or else 0 and where to go on once more has arrived.
-func findZipEnd(data []byte, from int) (length, next int) {
-	const recordSize = 22 // Without the comment, whose length comes last.
-	for ; ; from++ {
-		distance := bytes.Index(data[from:], []byte(zipEnd))
-		if distance < 0 {
-			return 0, max(from, len(data)-len(zipEnd)+1)
+// spool holds bytes in ever larger parts, so that growing copies nothing.
+type spool struct {
+	parts          []hostBytes
+	starts         []int64
+	size, capacity int64
+}
+
+// room returns the memory that follows the first size bytes.
+func (s *spool) room() ([]byte, error) {
+	if s.size == s.capacity {
+		var part hostBytes
+		if _, err := part.resize(min(max(3*s.size, 64<<10), 64<<20)); err != nil {
+			return nil, err
 		}
-		if from += distance; from+recordSize > len(data) {
-			return 0, from
-		}
-		if !endsArchive(data, from) {
-			continue
-		}
-		if length = from + recordSize + int(binary.LittleEndian.Uint16(data[from+recordSize-2:])); length > len(data) {
-			return 0, from
-		}
-		return length, 0
+		s.parts, s.starts = append(s.parts, part), append(s.starts, s.size)
+		s.capacity += int64(len(part.bytes))
 	}
+	last := len(s.parts) - 1
+	return s.parts[last].bytes[s.size-s.starts[last]:], nil
+}
+
+func (s *spool) ReadAt(p []byte, offset int64) (n int, err error) {
+	if left := max(s.size-offset, 0); left < int64(len(p)) {
+		p, err = p[:left], io.EOF
+	}
+	following, _ := slices.BinarySearch(s.starts, offset+1)
+	for i := following - 1; n < len(p); i++ {
+		n += copy(p[n:], s.parts[i].bytes[offset+int64(n)-s.starts[i]:])
+	}
+	return n, err
+}
+
+func (s *spool) close() {
+	for _, part := range s.parts {
+		part.array.Close()
+	}
+}
+
+// endSearch looks for the end of the archive at the start of a file, which may be growing.
+type endSearch struct {
+	file   io.ReaderAt
+	next   int64 // Where to go on.
+	window []byte
+}
+
+// upTo returns the archive's length, or 0 if it does not end within size bytes.
+func (e *endSearch) upTo(size int64) (int64, error) {
+	for size-e.next >= zipEndSize {
+		count := int(min(size-e.next, 128<<10))
+		e.window = slices.Grow(e.window[:0], count)[:count]
+		if err := readAt(e.file, e.window, e.next); err != nil {
+			return 0, err
+		}
+		starts := e.window[:count-zipEndSize+len(zipEnd)] // Of the records that lie whole in the window.
+		for at := 0; ; at++ {
+			distance := bytes.Index(starts[at:], []byte(zipEnd))
+			if distance < 0 {
+				break
+			}
+			if at += distance; !e.endsArchive(e.window[at:], e.next+int64(at)) {
+				continue
+			}
+			e.next += int64(at)
+			if length := e.next + zipEndSize + int64(binary.LittleEndian.Uint16(e.window[at+zipEndSize-2:])); length <= size {
+				return length, nil
+			}
+			return 0, nil
+		}
+		e.next += int64(count - zipEndSize + 1)
+	}
+	return 0, nil
 }
 
 // endsArchive tells an archive's own last record from bytes in a member that look
-// like one: it follows a directory whose first entry is for the start of data.
-func endsArchive(data []byte, at int) bool {
-	const (
-		end64Size = 56 + 20 // The zip64 record, and the one that locates it.
-		entrySize = 46
-	)
+// like one: it follows a directory whose first entry is for the start of the file.
+func (e *endSearch) endsArchive(record []byte, at int64) bool {
+	var end64 [56 + 20]byte // The zip64 record, and the one that locates it.
+	var entry [46]byte
 	if at == 0 {
 		return true
 	}
-	size, offset := uint64(binary.LittleEndian.Uint32(data[at+12:])), uint64(binary.LittleEndian.Uint32(data[at+16:]))
-	if at >= end64Size && bytes.HasPrefix(data[at-end64Size:], []byte(zipEnd64)) {
-		at -= end64Size
-		size, offset = binary.LittleEndian.Uint64(data[at+40:]), binary.LittleEndian.Uint64(data[at+48:])
+	size, offset := uint64(binary.LittleEndian.Uint32(record[12:])), uint64(binary.LittleEndian.Uint32(record[16:]))
+	if before := at - int64(len(end64)); before >= 0 && readAt(e.file, end64[:], before) == nil && string(end64[:4]) == zipEnd64 {
+		at, size, offset = before, binary.LittleEndian.Uint64(end64[40:]), binary.LittleEndian.Uint64(end64[48:])
 	}
-	if size < entrySize || size > uint64(at) {
+	if size < uint64(len(entry)) || size > uint64(at) || readAt(e.file, entry[:], at-int64(size)) != nil {
 		return false
 	}
-	// Offsets count from the start of the file, where other data may have come before the archive.
-	start := uint64(at) - size
-	return bytes.HasPrefix(data[start:], []byte(zipDirectory)) && offset-uint64(binary.LittleEndian.Uint32(data[start+42:])) == start
+	// Offsets count from the start of the whole stream, where other data may have come before the archive.
+	return string(entry[:4]) == zipDirectory && offset-uint64(binary.LittleEndian.Uint32(entry[42:])) == uint64(at)-size
 }

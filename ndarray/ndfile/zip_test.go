@@ -67,7 +67,7 @@ var badArchives = []refusal{
 	{zipOf(zip.Store, "a.npy", ""), "not a .npy file"},
 	{zipOf(zip.Store, "a.npy", npyOf("'<V2'", "()", "xx")), "Options.DType"},
 	{zipOf(zip.Deflate, "a.npy", npyOf("'<f4'", "(1099511627776,)", "")), "truncated"},
-	{zipOf(zip.Deflate, "a.npy", npyOf("'<U999999999'", "()", "")), "over the limit"},
+	{zipOf(zip.Deflate, "a.npy", npyOf("'<U999999999'", "()", "")), "truncated"},
 	{withField(zipOf(zip.Store, "a.npy", oneByte), flagsField, 1), "encrypted"},
 	{withField(zipOf(zip.Store, "a.npy", oneByte), packedField, 1<<30), "do not fit"},
 	{withField(zipOf(zip.Store, "a.npy", oneByte), sizeField, 1), "cannot expand"},
@@ -87,10 +87,11 @@ var badArchives = []refusal{
 	{checkpointOf(pickledView("I1\n", "I2\n", "I-1\n")+".", "xxxx"), "for each axis"},
 	{checkpointOf(pickledView("I0\n", "I2\n", "")+".", "xxxx"), "a stride for each axis"},
 	{checkpointOf("cnumpy.core.multiarray\n_reconstruct\n)R.", ""), "want a storage"},
-	{checkpointOf("cos\ngetpid\n)R0N.", ""), `"os.getpid"`},
-	{checkpointOf("(ios\ngetpid\n.", ""), `"os.getpid"`},
-	{checkpointOf("ctorch\nfloat32\n)R.", ""), "not a function"},
-	{checkpointOf("}}Ns.", ""), "a key in"},
+	{checkpointOf("N)R.", ""), "not a function"},
+	{checkpointOf("ctorch._utils\n_rebuild_sparse_tensor\n)R.", ""), "not a plain, dense tensor"},
+	{strings.Replace(zipOf(zip.Store, "a.npy", oneByte), "a.npy", "b.npy", 1), "another name"},
+	{zipOf(zip.Store, "a.npy", npyOf("'<U0'", "(4000, 4000, 4000)", "")), "limit of 10000000 steps"},
+	{zipOf(zip.Store, "a.npy", npyOf("'|O'", "()", pickledView("I0\n", "", "")+".")), "only torch.save has storages"},
 	{checkpointOf(doubling, ""), "limit of 100000000 bytes"},
 	{checkpointOf(strings.Repeat("]", 5000)+strings.Repeat("a", 4999)+".", ""), "100 levels"},
 	{checkpointOf("\x8e\x00\x00\x00\x00\x00\x01\x00\x00", ""), "truncated"},
@@ -111,7 +112,7 @@ func TestExpansionIsRefusedBeforeAnythingIsInflated(t *testing.T) {
 		must(must(w.CreateRaw(header)).Write(make([]byte, 1<<20)))
 	}
 	require.NoError(t, w.Close())
-	bothWays(t, archive.String(), func(_ *File, err error) { require.ErrorContains(t, err, "limit of 2147483648 bytes") })
+	everyWay(t, archive.String(), func(_ *File, err error) { require.ErrorContains(t, err, "limit of 2147483648 bytes") })
 }
 
 func TestAPicklesWorkIsLimited(t *testing.T) {

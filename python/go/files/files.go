@@ -7,8 +7,11 @@ package files
 import (
 	"bytes"
 	"errors"
+	"io"
 	"maps"
+	"os"
 	"slices"
+	"syscall"
 
 	"github.com/ndbridge/ndbridge/cbridge/call"
 	"github.com/ndbridge/ndbridge/dlpack"
@@ -17,34 +20,80 @@ import (
 	"github.com/ndbridge/ndbridge/ndarray/ndfile"
 )
 
-// Load returns the one array of a file, or else the names and arrays of its tensors,
-// then the keys and values of its metadata. The dtype is that of void data, or 0.
-//
-//ndbridge:export
-func Load(path []byte, dtype uint32) (array *ndarray.Array, names []string, tensors []*ndarray.Array, keys, values []string, err error) {
-	f, err := ndfile.Options{DType: dlpack.DType(dtype)}.Load(string(path))
-	if err != nil {
-		return nil, nil, nil, nil, nil, classify(err)
-	}
-	return unpack(f)
+// Request is the part of [ndfile.Options] that is for reading.
+type Request struct {
+	Only   []string // It counts only if Listed is set.
+	Listed bool
+	Prefix string
+	Mapped bool
+	DType  uint32
 }
 
-// LoadBytes copies the file at the start of data. It returns the file's size, and then what [Load] does.
+func (r Request) options() ndfile.Options {
+	o := ndfile.Options{Prefix: r.Prefix, Map: r.Mapped, DType: dlpack.DType(r.DType)}
+	if r.Listed {
+		o.Only = append([]string{}, r.Only...)
+	}
+	return o
+}
+
+// Loaded is the one array of a file, or else its tensors and its metadata, both sorted by name.
+type Loaded struct {
+	Array        *ndarray.Array
+	Names        []string
+	Tensors      []*ndarray.Array
+	Keys, Values []string
+}
+
+// Load reads the file at a path.
 //
 //ndbridge:export
-func LoadBytes(data ndarray.In[uint8], dtype uint32) (size int, array *ndarray.Array, names []string, tensors []*ndarray.Array, keys, values []string, err error) {
-	reader := bytes.NewReader(data.Data())
-	f, err := ndfile.Options{DType: dlpack.DType(dtype)}.Read(reader)
-	if err != nil {
-		return 0, nil, nil, nil, nil, nil, classify(err)
+func Load(path []byte, request Request) (Loaded, error) {
+	return unpack(request.options().Load(string(path)))
+}
+
+// LoadBytes reads the file at the start of data, and also returns its size.
+//
+//ndbridge:export
+func LoadBytes(data ndarray.In[uint8], request Request) (loaded Loaded, size int64, err error) {
+	return loadSection(bytes.NewReader(data.Data()), 0, int64(len(data.Data())), request)
+}
+
+// LoadDescriptor reads the file that lies in a regular file from start on, and also returns its size.
+//
+//ndbridge:export
+func LoadDescriptor(descriptor int, start, end int64, request Request) (loaded Loaded, size int64, err error) {
+	return loadSection(borrowedFile(descriptor), start, end, request)
+}
+
+func loadSection(file io.ReaderAt, start, end int64, request Request) (loaded Loaded, size int64, err error) {
+	section := io.NewSectionReader(file, start, max(end-start, 0))
+	loaded, err = unpack(request.options().Read(section))
+	size, _ = section.Seek(0, io.SeekCurrent) // It cannot fail.
+	return loaded, size, err
+}
+
+// borrowedFile is a descriptor of Python's. Closing a duplicate would drop the process's locks on the file.
+type borrowedFile int
+
+func (f borrowedFile) ReadAt(p []byte, offset int64) (n int, err error) {
+	for n < len(p) {
+		switch count, err := syscall.Pread(int(f), p[n:], offset+int64(n)); {
+		case errors.Is(err, syscall.EINTR):
+		case err != nil:
+			return n, os.NewSyscallError("pread", err)
+		case count == 0:
+			return n, io.EOF
+		default:
+			n += count
+		}
 	}
-	array, names, tensors, keys, values, err = unpack(f)
-	return len(data.Data()) - reader.Len(), array, names, tensors, keys, values, err
+	return n, nil
 }
 
 // Save writes what [Load] returns, except that one array comes as tensors without names.
 //
-//ndbridge:export
+//ndbridge:export tensors=readonly
 func Save(path []byte, format string, names []string, tensors []*ndarray.Array, keys, values []string) error {
 	return classify(ndfile.Options{Format: format}.Save(string(path), pack(names, tensors, keys, values)))
 }
@@ -54,10 +103,14 @@ func Save(path []byte, format string, names []string, tensors []*ndarray.Array, 
 //ndbridge:export
 func Descriptor(path []byte) int { return system.FollowLinks(string(path)).Own }
 
-func unpack(f *ndfile.File) (array *ndarray.Array, names []string, tensors []*ndarray.Array, keys, values []string, err error) {
-	names, tensors = unzip(f.Tensors)
-	keys, values = unzip(f.Metadata)
-	return f.Array, names, tensors, keys, values, nil
+func unpack(f *ndfile.File, err error) (Loaded, error) {
+	if err != nil {
+		return Loaded{}, classify(err)
+	}
+	loaded := Loaded{Array: f.Array}
+	loaded.Names, loaded.Tensors = unzip(f.Tensors)
+	loaded.Keys, loaded.Values = unzip(f.Metadata)
+	return loaded, nil
 }
 
 func pack(names []string, tensors []*ndarray.Array, keys, values []string) *ndfile.File {

@@ -7,45 +7,53 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/internal/panics"
 	"github.com/ndbridge/ndbridge/ndarray"
 	"github.com/ndbridge/ndbridge/ndarray/ndfile"
 )
 
-// Stream loads or saves one file through a Python file object. Go cannot call Python,
-// so it yields a number of bytes whenever it would read or write, and waits while
-// Python moves them.
+// Stream loads or saves one file through a Python file object. It yields whenever it
+// would read, write or seek, and waits while Python does so.
 //
 //ndbridge:export
 type Stream struct {
 	pending []byte // What Go is reading into or writing from, during a yield.
-	given   int
+	answer  int64
 	loaded  *ndfile.File
 }
 
-// Load reads a file. Answer each positive number with Give, and seek back by a
-// negative one. Afterwards, call Result.
-func (s *Stream) Load(dtype uint32, seekable bool) iter.Seq2[int, error] {
+// Step asks Python to move Size bytes or, if Whence is not negative, to seek by so many.
+type Step struct {
+	Size   int64
+	Whence int
+}
+
+// Load reads a file. Answer each step with Give or Sought. Afterwards, call Result.
+func (s *Stream) Load(seekable bool, request Request) iter.Seq2[Step, error] {
 	return s.run(func(file *pythonFile) (err error) {
 		file.seekable = seekable
-		s.loaded, err = ndfile.Options{DType: dlpack.DType(dtype)}.Read(file)
+		s.loaded, err = request.options().Read(file)
 		return err
 	})
 }
 
 // Give hands Go at most the bytes that it asked for. None mean the end of the file.
-func (s *Stream) Give(data ndarray.In[uint8]) { s.given = copy(s.pending, data.Data()) }
+func (s *Stream) Give(data ndarray.In[uint8]) { s.answer = int64(copy(s.pending, data.Data())) }
+
+// Sought tells Go where seeking has led.
+func (s *Stream) Sought(position int64) { s.answer = position }
 
 // Result returns what the function Load would.
-func (s *Stream) Result() (array *ndarray.Array, names []string, tensors []*ndarray.Array, keys, values []string, err error) {
+func (s *Stream) Result() (Loaded, error) {
 	f := s.loaded
 	s.loaded = nil
-	return unpack(f)
+	return unpack(f, nil)
 }
 
-// Save writes a file as the function Save would. Answer each number with Take.
-func (s *Stream) Save(name []byte, format string, names []string, tensors []*ndarray.Array, keys, values []string) iter.Seq2[int, error] {
+// Save writes a file as the function Save would. Answer each step with Take.
+//
+//ndbridge:export tensors=readonly
+func (s *Stream) Save(name []byte, format string, names []string, tensors []*ndarray.Array, keys, values []string) iter.Seq2[Step, error] {
 	return s.run(func(file *pythonFile) error {
 		file.name = string(name)
 		return ndfile.Options{Format: format}.Write(file, pack(names, tensors, keys, values))
@@ -60,11 +68,11 @@ func (s *Stream) Take(data ndarray.Out[uint8]) error {
 // Close frees a result that nobody took.
 func (s *Stream) Close() error { return s.loaded.Close() }
 
-func (s *Stream) run(work func(*pythonFile) error) iter.Seq2[int, error] {
-	return func(yield func(int, error) bool) {
+func (s *Stream) run(work func(*pythonFile) error) iter.Seq2[Step, error] {
+	return func(yield func(Step, error) bool) {
 		file := &pythonFile{stream: s, yield: yield}
 		if err := work(file); err != nil && file.err == nil {
-			yield(0, classify(err))
+			yield(Step{}, classify(err))
 		}
 	}
 }
@@ -75,15 +83,15 @@ const largestPiece = 1 << 20
 // pythonFile is Go's view of the file object.
 type pythonFile struct {
 	stream   *Stream
-	yield    func(int, error) bool
+	yield    func(Step, error) bool
 	name     string
 	seekable bool
 	err      error // Set once Python has left the loop.
 }
 
-func (f *pythonFile) ask(count int, pending []byte) error {
-	f.stream.pending, f.stream.given = pending, 0
-	if f.err == nil && !f.yield(count, nil) {
+func (f *pythonFile) ask(step Step, pending []byte) error {
+	f.stream.pending, f.stream.answer = pending, 0
+	if f.err == nil && !f.yield(step, nil) {
 		f.err = context.Canceled
 	}
 	f.stream.pending = nil
@@ -94,25 +102,25 @@ func (f *pythonFile) Name() string { return f.name }
 
 func (f *pythonFile) Read(p []byte) (int, error) {
 	p = p[:min(len(p), largestPiece)]
-	if err := f.ask(len(p), p); err != nil {
+	if err := f.ask(Step{int64(len(p)), -1}, p); err != nil {
 		return 0, err
-	} else if f.stream.given == 0 && len(p) > 0 {
+	} else if f.stream.answer == 0 && len(p) > 0 {
 		return 0, io.EOF
 	}
-	return f.stream.given, nil
+	return int(f.stream.answer), nil
 }
 
-// Seek only goes back from the current position, and does not know where that is.
 func (f *pythonFile) Seek(offset int64, whence int) (int64, error) {
-	if !f.seekable || whence != io.SeekCurrent || offset >= 0 {
+	if !f.seekable {
 		return 0, errors.ErrUnsupported
 	}
-	return 0, f.ask(int(offset), nil)
+	err := f.ask(Step{offset, whence}, nil)
+	return f.stream.answer, err
 }
 
 func (f *pythonFile) Write(p []byte) (n int, err error) {
 	for piece := range slices.Chunk(p, largestPiece) {
-		if err := f.ask(len(piece), piece); err != nil {
+		if err := f.ask(Step{int64(len(piece)), -1}, piece); err != nil {
 			return n, err
 		}
 		n += len(piece)

@@ -1,7 +1,7 @@
 """Loading and saving files of tensors."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Protocol, TypeAlias
 
 from .. import _frameworks
@@ -27,6 +27,25 @@ class Tensors(dict[str, Array]):
 
     metadata: Mapping[str, str] = {}
 
+    # dict's own versions of these would return a plain dict, and so lose the metadata.
+    def copy(self) -> "Tensors":
+        return _merged(self)
+
+    def __or__(self, other: Any) -> Any:
+        return _merged(self, other) if isinstance(other, dict) else NotImplemented
+
+    def __ror__(self, other: Any) -> Any:
+        return _merged(other, self) if isinstance(other, dict) else NotImplemented
+
+
+def _merged(*parts: dict[str, Array]) -> Tensors:
+    result = Tensors()
+    result.metadata = {}
+    for part in parts:
+        result.update(part)
+        result.metadata.update(part.metadata if isinstance(part, Tensors) else {})
+    return result
+
 
 def _encode(path: object, method: str) -> bytes | None:
     """Return None for a file object, which must have this method."""
@@ -40,28 +59,47 @@ def _encode(path: object, method: str) -> bytes | None:
     return encoded
 
 
-def load(path: _Path | _Readable, *, dtype: object = None) -> Any:
-    """Open .npy, .npz, safetensors, a torch.save checkpoint, or a model's index or folder.
+def _request(only: str | Iterable[str] | None, mmap: bool, dtype: object) -> go.Request:
+    prefix, names = "", None
+    if isinstance(only, str):
+        prefix = only
+    elif only is not None:
+        names = list(only) if isinstance(only, Iterable) else [only]
+        if not all(isinstance(name, str) for name in names):
+            raise TypeError(f"only must be a prefix or a list of names, got {only!r}")
+    code = 0 if dtype is None else dtype_code(dtype)
+    return go.Request(names or [], names is not None, prefix, bool(mmap), code)
+
+
+def load(
+    path: _Path | _Readable,
+    *,
+    only: str | Iterable[str] | None = None,
+    mmap: bool = False,
+    dtype: object = None,
+) -> Any:
+    """Read .npy, .npz, safetensors, a torch.save checkpoint, or a model's index or folder.
 
     The result is an Array if the file is one tensor. Otherwise it is a dict of them, whose
     `.metadata` has the file's other values. The content tells the format, and nothing in
-    it is executed. A bad file raises ValueError.
+    it is executed. A bad file raises ValueError. A file object is read from its position on.
 
-    A path is mapped. The arrays are writable, but writes never reach the file. While they
-    live, the file may be removed or replaced, as `save` does, but not rewritten in place.
-    A file object is copied, from its position on.
+    `only` is a prefix or a list of names. No other tensor is read.
+
+    `mmap=True` maps a path in place of reading it. Its data is then neither verified nor
+    aligned, and while the arrays live the file must not be rewritten, except by `save`.
 
     `dtype` names the dtype of data that NumPy saved as void, such as JAX's bfloat16.
     """
-    code = 0 if dtype is None else dtype_code(dtype)
+    request = _request(only, mmap, dtype)
     encoded = _encode(path, "read")
     if encoded is None:
-        loaded = streams.load(path, code)
+        loaded = streams.load(path, request)
     elif streams.can_block(encoded):
         with streams.open_unbuffered(encoded, "r") as file:
-            loaded = streams.load(file, code)
+            loaded = streams.load(file, request)
     else:
-        loaded = go.load(encoded, code)
+        loaded = go.load(encoded, request)
     array, names, arrays, keys, values = loaded
     if array is not None:
         return array
@@ -102,9 +140,9 @@ def save(
 ) -> None:
     """Write one tensor as .npy, or a dict of them as safetensors or .npz.
 
-    A dict becomes .npz if the name ends in ".npz", unless `format` says otherwise. One from
-    `load` keeps its metadata, unless other metadata is given. The tensors may be of any
-    library, strides and device.
+    A dict becomes .npz if the name ends in ".npz", and a suffix such as ".pt" is refused,
+    unless `format` is given. A dict from `load` keeps its metadata, unless other metadata
+    is given. The tensors may be of any library, strides and device.
 
     The file at exactly this path is replaced atomically. A file object, a pipe, or a
     descriptor such as /dev/stdout is written at its position.

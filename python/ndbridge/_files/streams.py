@@ -9,8 +9,6 @@ from typing import Any, TypeAlias
 from .._core import Array
 from .._go import files as go
 
-# One array or None, then names and tensors, then the keys and values of the metadata.
-Loaded: TypeAlias = tuple[Array | None, list[str], list[Array], list[str], list[str]]
 # Names and tensors, of which a lone array has only the second, then the metadata.
 Saved: TypeAlias = tuple[list[str], list[Array], list[str], list[str]]
 
@@ -71,35 +69,52 @@ def _is_seekable(file: Any) -> bool:
         return False
 
 
-def _load_in_memory(file: io.BytesIO, dtype: int) -> Loaded:
+def _load_in_memory(file: io.BytesIO, request: go.Request) -> go.Loaded:
     """Let Go read the bytes where they are, which saves a copy."""
     start = file.tell()
     # getbuffer copies borrowed bytes, though only once. getvalue may copy for every file.
     with file.getbuffer() if start else memoryview(file.getvalue()) as whole, whole[start:] as rest:
-        size, array, names, tensors, keys, values = go.load_bytes(rest, dtype)
+        loaded, size = go.load_bytes(rest, request)
     file.seek(start + size)
-    return array, names, tensors, keys, values
+    return loaded
 
 
-def load(file: Any, dtype: int) -> Loaded:
+def _size_on_disk(file: Any) -> int:
+    """Return 0 unless this is a regular file as open() gives it, whose bytes nothing changes."""
+    raw = file.raw if type(file) in (io.BufferedReader, io.BufferedRandom) else file
+    if type(raw) is not io.FileIO or not raw.readable():
+        return 0
+    if file.writable():
+        file.flush()
+    status = os.fstat(raw.fileno())
+    return status.st_size if stat.S_ISREG(status.st_mode) else 0
+
+
+def load(file: Any, request: go.Request) -> go.Loaded:
     """Read one file from the current position on."""
     if type(file) is io.BytesIO:
-        return _load_in_memory(file, dtype)
+        return _load_in_memory(file, request)
+    if end := _size_on_disk(file):
+        start = file.tell()
+        loaded, size = go.load_descriptor(file.fileno(), start, end, request)
+        file.seek(start + size)
+        return loaded
     _require_binary(file)
-    with go.Stream() as stream, stream.load(dtype, _is_seekable(file)) as requests:
-        for size in requests:
-            if size < 0:
-                file.seek(size, os.SEEK_CUR)
+    with go.Stream() as stream, stream.load(_is_seekable(file), request) as steps:
+        for count, whence in steps:
+            if whence < 0:
+                stream.give(_read(file, count))
             else:
-                stream.give(_read(file, size))
+                file.seek(count, whence)
+                stream.sought(file.tell())
         return stream.result()
 
 
 def save(file: Any, name: bytes, format: str, content: Saved) -> None:
     """Write one file at the current position, and flush it."""
     _require_binary(file)
-    with go.Stream() as stream, stream.save(name, format, *content) as sizes:
-        for size in sizes:
+    with go.Stream() as stream, stream.save(name, format, *content) as steps:
+        for size, _ in steps:
             piece = bytearray(size)  # A new one each time, since the file may keep it.
             stream.take(piece)
             _write(file, piece)

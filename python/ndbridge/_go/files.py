@@ -15,15 +15,44 @@ import typing as _typing
 
 from ndbridge import _calls
 
-__all__ = ["Stream", "load", "load_bytes", "save", "descriptor"]
+__all__ = ["Request", "Loaded", "Step", "Stream", "load", "load_bytes", "load_descriptor", "save", "descriptor"]
 
 _go = _calls.stock_library()
 
 
+@_calls.record
+class Request(_typing.NamedTuple):
+    """Request is the part of [ndfile.Options] that is for reading."""
+
+    only: _typing.Iterable[_calls.Text] | None = None
+    listed: bool = False
+    prefix: _calls.Text = ""
+    mapped: bool = False
+    d_type: int = 0
+
+
+@_calls.record
+class Loaded(_typing.NamedTuple):
+    """Loaded is the one array of a file, or else its tensors and its metadata, both sorted by name."""
+
+    array: _calls.Array
+    names: list[str]
+    tensors: list[_calls.Array]
+    keys: list[str]
+    values: list[str]
+
+
+@_calls.record
+class Step(_typing.NamedTuple):
+    """Step asks Python to move Size bytes or, if Whence is not negative, to seek by so many."""
+
+    size: int
+    whence: int
+
+
 class Stream(_calls.Object):
-    """Stream loads or saves one file through a Python file object. Go cannot call Python,
-    so it yields a number of bytes whenever it would read or write, and waits while
-    Python moves them.
+    """Stream loads or saves one file through a Python file object. It yields whenever it
+    would read, write or seek, and waits while Python does so.
     """
 
     @_go.define({
@@ -39,16 +68,14 @@ class Stream(_calls.Object):
         "role": "method",
         "parameters": [
             {"name": "self", "kind": "object"},
-            {"name": "dtype", "kind": "int", "dtype": "uint32"},
             {"name": "seekable", "kind": "bool", "dtype": "bool"},
+            {"name": "request", "kind": "struct", "fields": [{"name": "only", "kind": "list", "element": {"kind": "str"}}, {"name": "listed", "kind": "bool", "dtype": "bool"}, {"name": "prefix", "kind": "str"}, {"name": "mapped", "kind": "bool", "dtype": "bool"}, {"name": "d_type", "kind": "int", "dtype": "uint32"}], "default": None, "keywords": [{"name": "only", "kind": "list", "element": {"kind": "str"}, "default": None}, {"name": "listed", "kind": "bool", "dtype": "bool", "default": False}, {"name": "prefix", "kind": "str", "default": ""}, {"name": "mapped", "kind": "bool", "dtype": "bool", "default": False}, {"name": "d_type", "kind": "int", "dtype": "uint32", "default": 0}]},
         ],
-        "results": [{"name": "result", "kind": "iterator", "element": {"kind": "int", "dtype": "int64"}}],
-        "instances": [("files.Stream.load(oI?)(o)", lambda: [Stream, _go.iterator("files.Stream.load.next(o)(qq)", lambda: [_calls.Iterator])])],
+        "results": [{"name": "result", "kind": "iterator", "element": {"kind": "struct", "fields": [{"name": "size", "kind": "int", "dtype": "int64"}, {"name": "whence", "kind": "int", "dtype": "int64"}]}}],
+        "instances": [("files.Stream.load(o?([s]?s?I))(o)", lambda: [Stream, Request, _go.iterator("files.Stream.load.next(o)(q(qq))", lambda: [_calls.Iterator, Step])])],
     })
-    def load(self, dtype: int, seekable: bool) -> _calls.Iterator[int]:
-        """Load reads a file. Answer each positive number with Give, and seek back by a
-        negative one. Afterwards, call Result.
-        """
+    def load(self, seekable: bool, request: Request | _typing.Mapping[str, _typing.Any] | None = None, *, only: _typing.Iterable[_calls.Text] | None = None, listed: bool = False, prefix: _calls.Text = "", mapped: bool = False, d_type: int = 0) -> _calls.Iterator[Step]:
+        """Load reads a file. Answer each step with Give or Sought. Afterwards, call Result."""
 
     @_go.define({
         "role": "method",
@@ -67,17 +94,23 @@ class Stream(_calls.Object):
 
     @_go.define({
         "role": "method",
-        "parameters": [{"name": "self", "kind": "object"}],
-        "results": [
-            {"name": "array", "kind": "array"},
-            {"name": "names", "kind": "list", "element": {"kind": "str"}},
-            {"name": "tensors", "kind": "list", "element": {"kind": "array"}},
-            {"name": "keys", "kind": "list", "element": {"kind": "str"}},
-            {"name": "values", "kind": "list", "element": {"kind": "str"}},
+        "parameters": [
+            {"name": "self", "kind": "object"},
+            {"name": "position", "kind": "int", "dtype": "int64"},
         ],
-        "instances": [("files.Stream.result(o)(M[s][M][s][s])", lambda: [Stream])],
+        "results": [],
+        "instances": [("files.Stream.sought(oq)()", lambda: [Stream])],
     })
-    def result(self) -> tuple[_calls.Array, list[str], list[_calls.Array], list[str], list[str]]:
+    def sought(self, position: int) -> None:
+        """Sought tells Go where seeking has led."""
+
+    @_go.define({
+        "role": "method",
+        "parameters": [{"name": "self", "kind": "object"}],
+        "results": [{"name": "result", "kind": "struct", "fields": [{"name": "array", "kind": "array"}, {"name": "names", "kind": "list", "element": {"kind": "str"}}, {"name": "tensors", "kind": "list", "element": {"kind": "array"}}, {"name": "keys", "kind": "list", "element": {"kind": "str"}}, {"name": "values", "kind": "list", "element": {"kind": "str"}}]}],
+        "instances": [("files.Stream.result(o)((M[s][M][s][s]))", lambda: [Stream, Loaded])],
+    })
+    def result(self) -> Loaded:
         """Result returns what the function Load would."""
 
     @_go.define({
@@ -87,15 +120,15 @@ class Stream(_calls.Object):
             {"name": "name", "kind": "bytes"},
             {"name": "format", "kind": "str"},
             {"name": "names", "kind": "list", "element": {"kind": "str"}},
-            {"name": "tensors", "kind": "list", "element": {"kind": "array"}},
+            {"name": "tensors", "kind": "list", "element": {"kind": "array"}, "read_only": True},
             {"name": "keys", "kind": "list", "element": {"kind": "str"}},
             {"name": "values", "kind": "list", "element": {"kind": "str"}},
         ],
-        "results": [{"name": "result", "kind": "iterator", "element": {"kind": "int", "dtype": "int64"}}],
-        "instances": [("files.Stream.save(oys[s][M][s][s])(o)", lambda: [Stream, _go.iterator("files.Stream.save.next(o)(qq)", lambda: [_calls.Iterator])])],
+        "results": [{"name": "result", "kind": "iterator", "element": {"kind": "struct", "fields": [{"name": "size", "kind": "int", "dtype": "int64"}, {"name": "whence", "kind": "int", "dtype": "int64"}]}}],
+        "instances": [("files.Stream.save(oys[s][M][s][s])(o)", lambda: [Stream, _go.iterator("files.Stream.save.next(o)(q(qq))", lambda: [_calls.Iterator, Step])])],
     })
-    def save(self, name: _calls.Bytes | _calls.TensorLike, format: _calls.Text, names: _typing.Iterable[_calls.Text], tensors: _typing.Iterable[_calls.TensorLike], keys: _typing.Iterable[_calls.Text], values: _typing.Iterable[_calls.Text]) -> _calls.Iterator[int]:
-        """Save writes a file as the function Save would. Answer each number with Take."""
+    def save(self, name: _calls.Bytes | _calls.TensorLike, format: _calls.Text, names: _typing.Iterable[_calls.Text], tensors: _typing.Iterable[_calls.TensorLike], keys: _typing.Iterable[_calls.Text], values: _typing.Iterable[_calls.Text]) -> _calls.Iterator[Step]:
+        """Save writes a file as the function Save would. Answer each step with Take."""
 
     @_go.define({
         "role": "method",
@@ -117,41 +150,29 @@ class Stream(_calls.Object):
     "role": "function",
     "parameters": [
         {"name": "path", "kind": "bytes"},
-        {"name": "dtype", "kind": "int", "dtype": "uint32"},
+        {"name": "request", "kind": "struct", "fields": [{"name": "only", "kind": "list", "element": {"kind": "str"}}, {"name": "listed", "kind": "bool", "dtype": "bool"}, {"name": "prefix", "kind": "str"}, {"name": "mapped", "kind": "bool", "dtype": "bool"}, {"name": "d_type", "kind": "int", "dtype": "uint32"}], "default": None, "keywords": [{"name": "only", "kind": "list", "element": {"kind": "str"}, "default": None}, {"name": "listed", "kind": "bool", "dtype": "bool", "default": False}, {"name": "prefix", "kind": "str", "default": ""}, {"name": "mapped", "kind": "bool", "dtype": "bool", "default": False}, {"name": "d_type", "kind": "int", "dtype": "uint32", "default": 0}]},
     ],
-    "results": [
-        {"name": "array", "kind": "array"},
-        {"name": "names", "kind": "list", "element": {"kind": "str"}},
-        {"name": "tensors", "kind": "list", "element": {"kind": "array"}},
-        {"name": "keys", "kind": "list", "element": {"kind": "str"}},
-        {"name": "values", "kind": "list", "element": {"kind": "str"}},
-    ],
-    "instances": [("files.load(yI)(M[s][M][s][s])", lambda: [])],
+    "results": [{"name": "result", "kind": "struct", "fields": [{"name": "array", "kind": "array"}, {"name": "names", "kind": "list", "element": {"kind": "str"}}, {"name": "tensors", "kind": "list", "element": {"kind": "array"}}, {"name": "keys", "kind": "list", "element": {"kind": "str"}}, {"name": "values", "kind": "list", "element": {"kind": "str"}}]}],
+    "instances": [("files.load(y([s]?s?I))((M[s][M][s][s]))", lambda: [Request, Loaded])],
 })
-def load(path: _calls.Bytes | _calls.TensorLike, dtype: int) -> tuple[_calls.Array, list[str], list[_calls.Array], list[str], list[str]]:
-    """Load returns the one array of a file, or else the names and arrays of its tensors,
-    then the keys and values of its metadata. The dtype is that of void data, or 0.
-    """
+def load(path: _calls.Bytes | _calls.TensorLike, request: Request | _typing.Mapping[str, _typing.Any] | None = None, *, only: _typing.Iterable[_calls.Text] | None = None, listed: bool = False, prefix: _calls.Text = "", mapped: bool = False, d_type: int = 0) -> Loaded:
+    """Load reads the file at a path."""
 
 
 @_go.define({
     "role": "function",
     "parameters": [
         {"name": "data", "kind": "in", "dtype": "uint8"},
-        {"name": "dtype", "kind": "int", "dtype": "uint32"},
+        {"name": "request", "kind": "struct", "fields": [{"name": "only", "kind": "list", "element": {"kind": "str"}}, {"name": "listed", "kind": "bool", "dtype": "bool"}, {"name": "prefix", "kind": "str"}, {"name": "mapped", "kind": "bool", "dtype": "bool"}, {"name": "d_type", "kind": "int", "dtype": "uint32"}], "default": None, "keywords": [{"name": "only", "kind": "list", "element": {"kind": "str"}, "default": None}, {"name": "listed", "kind": "bool", "dtype": "bool", "default": False}, {"name": "prefix", "kind": "str", "default": ""}, {"name": "mapped", "kind": "bool", "dtype": "bool", "default": False}, {"name": "d_type", "kind": "int", "dtype": "uint32", "default": 0}]},
     ],
     "results": [
+        {"name": "loaded", "kind": "struct", "fields": [{"name": "array", "kind": "array"}, {"name": "names", "kind": "list", "element": {"kind": "str"}}, {"name": "tensors", "kind": "list", "element": {"kind": "array"}}, {"name": "keys", "kind": "list", "element": {"kind": "str"}}, {"name": "values", "kind": "list", "element": {"kind": "str"}}]},
         {"name": "size", "kind": "int", "dtype": "int64"},
-        {"name": "array", "kind": "array"},
-        {"name": "names", "kind": "list", "element": {"kind": "str"}},
-        {"name": "tensors", "kind": "list", "element": {"kind": "array"}},
-        {"name": "keys", "kind": "list", "element": {"kind": "str"}},
-        {"name": "values", "kind": "list", "element": {"kind": "str"}},
     ],
-    "instances": [("files.load_bytes(AI)(qM[s][M][s][s])", lambda: [])],
+    "instances": [("files.load_bytes(A([s]?s?I))((M[s][M][s][s])q)", lambda: [Request, Loaded])],
 })
-def load_bytes(data: _calls.TensorLike, dtype: int) -> tuple[int, _calls.Array, list[str], list[_calls.Array], list[str], list[str]]:
-    """LoadBytes copies the file at the start of data. It returns the file's size, and then what [Load] does.
+def load_bytes(data: _calls.TensorLike, request: Request | _typing.Mapping[str, _typing.Any] | None = None, *, only: _typing.Iterable[_calls.Text] | None = None, listed: bool = False, prefix: _calls.Text = "", mapped: bool = False, d_type: int = 0) -> tuple[Loaded, int]:
+    """LoadBytes reads the file at the start of data, and also returns its size.
 
     data: uint8
     """
@@ -160,10 +181,28 @@ def load_bytes(data: _calls.TensorLike, dtype: int) -> tuple[int, _calls.Array, 
 @_go.define({
     "role": "function",
     "parameters": [
+        {"name": "descriptor", "kind": "int", "dtype": "int64"},
+        {"name": "start", "kind": "int", "dtype": "int64"},
+        {"name": "end", "kind": "int", "dtype": "int64"},
+        {"name": "request", "kind": "struct", "fields": [{"name": "only", "kind": "list", "element": {"kind": "str"}}, {"name": "listed", "kind": "bool", "dtype": "bool"}, {"name": "prefix", "kind": "str"}, {"name": "mapped", "kind": "bool", "dtype": "bool"}, {"name": "d_type", "kind": "int", "dtype": "uint32"}], "default": None, "keywords": [{"name": "only", "kind": "list", "element": {"kind": "str"}, "default": None}, {"name": "listed", "kind": "bool", "dtype": "bool", "default": False}, {"name": "prefix", "kind": "str", "default": ""}, {"name": "mapped", "kind": "bool", "dtype": "bool", "default": False}, {"name": "d_type", "kind": "int", "dtype": "uint32", "default": 0}]},
+    ],
+    "results": [
+        {"name": "loaded", "kind": "struct", "fields": [{"name": "array", "kind": "array"}, {"name": "names", "kind": "list", "element": {"kind": "str"}}, {"name": "tensors", "kind": "list", "element": {"kind": "array"}}, {"name": "keys", "kind": "list", "element": {"kind": "str"}}, {"name": "values", "kind": "list", "element": {"kind": "str"}}]},
+        {"name": "size", "kind": "int", "dtype": "int64"},
+    ],
+    "instances": [("files.load_descriptor(qqq([s]?s?I))((M[s][M][s][s])q)", lambda: [Request, Loaded])],
+})
+def load_descriptor(descriptor: int, start: int, end: int, request: Request | _typing.Mapping[str, _typing.Any] | None = None, *, only: _typing.Iterable[_calls.Text] | None = None, listed: bool = False, prefix: _calls.Text = "", mapped: bool = False, d_type: int = 0) -> tuple[Loaded, int]:
+    """LoadDescriptor reads the file that lies in a regular file from start on, and also returns its size."""
+
+
+@_go.define({
+    "role": "function",
+    "parameters": [
         {"name": "path", "kind": "bytes"},
         {"name": "format", "kind": "str"},
         {"name": "names", "kind": "list", "element": {"kind": "str"}},
-        {"name": "tensors", "kind": "list", "element": {"kind": "array"}},
+        {"name": "tensors", "kind": "list", "element": {"kind": "array"}, "read_only": True},
         {"name": "keys", "kind": "list", "element": {"kind": "str"}},
         {"name": "values", "kind": "list", "element": {"kind": "str"}},
     ],

@@ -1,8 +1,12 @@
 """What the tests of several file formats share."""
 
+import functools
+import io
 from pathlib import Path
 
 import numpy as np
+
+import ndbridge
 
 NUMPY_TYPES = "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16"
 TORCH_TYPES = """bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32
@@ -49,3 +53,35 @@ def content(tensor):
 
     elements = tensor.flatten().clone(memory_format=torch.contiguous_format)
     return tensor.dtype, tensor.shape, elements.view(torch.uint8).tolist()
+
+
+def assert_tensors(got, want):
+    assert got.keys() == want.keys()
+    for name, tensor in want.items():
+        tensor = tensor.detach().resolve_conj().resolve_neg()
+        assert content(got[name].torch()) == content(tensor), name
+
+
+class Watched(io.RawIOBase):
+    """A stream that ndbridge knows nothing of. It counts what is read."""
+
+    def __init__(self, data, seekable=True):
+        self.file, self.can_seek, self.count = io.BytesIO(data), seekable, 0
+
+    def readinto(self, buffer):
+        self.count += (count := self.file.readinto(buffer))
+        return count
+
+    def seekable(self):
+        return self.can_seek
+
+    def seek(self, *arguments):
+        return self.file.seek(*arguments)
+
+
+def every_way(path, **options):
+    """Load a file by its path, and through each kind of stream."""
+    data = path.read_bytes()
+    with path.open("rb") as file:
+        for source in (path, file, io.BytesIO(data), Watched(data), Watched(data, False)):
+            yield functools.partial(ndbridge.load, source, **options)

@@ -1,10 +1,8 @@
 """What torch.save writes, checked against what torch.load reads."""
 
-import argparse
 import collections
 import io
 import json
-import os
 import pickle
 import random
 import sys
@@ -13,29 +11,12 @@ import zipfile
 import numpy as np
 import pytest
 import torch
-from file_samples import assert_same, content, is_mapped, mapped_ranges, torch_samples, values
+from file_samples import assert_same, assert_tensors, is_mapped, mapped_ranges, torch_samples, values
 
 import ndbridge
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
 every_protocol = pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "checkpoint"
-
-
-def reload(path, value, protocol=2):
-    torch.save(value, path, pickle_protocol=protocol)
-    return ndbridge.load(path)
-
-
-def assert_tensors(got, want):
-    assert got.keys() == want.keys()
-    for name, tensor in want.items():
-        tensor = tensor.detach().resolve_conj().resolve_neg()
-        assert content(got[name].torch()) == content(tensor), name
 
 
 def rewrite(path, change, method=zipfile.ZIP_STORED):
@@ -53,13 +34,14 @@ def new_model():
 
 @every_protocol
 @pytest.mark.filterwarnings("ignore:ComplexHalf")
-def test_every_dtype_and_shape_is_mapped(path, protocol):
+def test_every_dtype_and_shape(path, reload, protocol):
     want = torch_samples() | {
         "complex128": torch.tensor([1 + 2j], dtype=torch.complex128),
         "complex32": torch.arange(4, dtype=torch.int32).view(torch.complex32),
         "float4": torch.arange(4, dtype=torch.uint8).view(torch.float4_e2m1fn_x2),
     }
-    got = reload(path, want, protocol)
+    assert_tensors(reload(want, protocol), want)
+    got = ndbridge.load(path, mmap=True)
     assert_tensors(got, want)
     assert got.metadata == {}
     (mapping,) = mapped_ranges(path)
@@ -67,22 +49,22 @@ def test_every_dtype_and_shape_is_mapped(path, protocol):
     assert_tensors(ndbridge.load(io.BytesIO(path.read_bytes())), want)
 
 
-def test_a_dtype_that_torch_saves_but_cannot_import(path):
-    got = reload(path, torch.tensor([1, 2], dtype=torch.bfloat16).view(torch.bcomplex32))
+def test_a_dtype_that_torch_saves_but_cannot_import(reload):
+    got = reload(torch.tensor([1, 2], dtype=torch.bfloat16).view(torch.bcomplex32))
     assert got.dtype == "bcomplex32"
     assert got.view((2,), "bfloat16").torch().tolist() == [1, 2]
 
 
-def test_a_model_runs_on_the_mapping(path):
+def test_a_model_runs_on_the_mapping(path, reload):
     trained, served, inputs = new_model().eval(), new_model().eval(), torch.rand(2, 4)
-    weights = reload(path, trained.state_dict())
+    weights = reload(trained.state_dict(), mmap=True)
     served.load_state_dict({name: a.torch() for name, a in weights.items()}, assign=True)
     assert all(is_mapped(parameter, path) for parameter in served.parameters())
     assert torch.equal(served(inputs), trained(inputs))
 
 
 @every_protocol
-def test_a_training_checkpoint(path, protocol):
+def test_a_training_checkpoint(path, reload, protocol):
     model = new_model()
     optimizer = torch.optim.Adam(model.parameters())
     scheduler = torch.optim.lr_scheduler.MultiStepLR(optimizer, [30, 60])
@@ -96,7 +78,7 @@ def test_a_training_checkpoint(path, protocol):
         "rng": {"torch": torch.get_rng_state(), "python": random.getstate()},
         "history": [torch.tensor(0.5), "skipped", {"loss": 0.25}],
     }
-    got = reload(path, saved, protocol)
+    got = reload(saved, protocol)
     want = {f"model.{name}": tensor for name, tensor in model.state_dict().items()}
     for index, state in saved["optimizer"]["state"].items():
         want |= {f"optimizer.state.{index}.{name}": tensor for name, tensor in state.items()}
@@ -114,7 +96,7 @@ def test_a_training_checkpoint(path, protocol):
 
 
 @every_protocol
-def test_plain_values_become_metadata(path, protocol):
+def test_plain_values_become_metadata(reload, protocol):
     numbers = [0, -1, 255, 65536, -(2**31), 2**63, -(2**200), 1.0, -0.0, 1e-8, 1e22, 1234567.5]
     as_json = [*numbers, float("inf"), float("nan"), True, False, None, [], {}, (1, ["a", None])]
     others = [
@@ -130,45 +112,44 @@ def test_plain_values_become_metadata(path, protocol):
         (torch.Size([2, 3]), "[2, 3]"),
         (torch.bfloat16, "torch.bfloat16"),
         (torch.device("cuda", 1), "cuda:1"),
+        (torch.__version__, str(torch.__version__)),
     ]
-    if protocol >= 2:  # Before, a subclass of str is saved as any other object is.
-        others.append((torch.__version__, str(torch.__version__)))
     pairs = [(value, json.dumps(value)) for value in as_json] + others
-    got = reload(path, {i: value for i, (value, _) in enumerate(pairs)}, protocol)
+    got = reload({i: value for i, (value, _) in enumerate(pairs)}, protocol)
     assert got == {}
     assert got.metadata == {str(i): text for i, (_, text) in enumerate(pairs)}
 
 
 @every_protocol
-def test_numpy_values_become_arrays(path, protocol):
+def test_numpy_values_become_arrays(reload, protocol):
     cube = np.arange(24.0).reshape(2, 3, 4)
     want = {"best": np.float64(0.5), "flag": np.True_, "empty": np.zeros((0, 2), np.int8)}
     want |= {"c": cube, "f": cube.T, "k": cube.transpose(1, 2, 0), "big": cube.astype(">i4")}
-    got = reload(path, want, protocol)
+    got = reload(want, protocol)
     assert got.keys() == want.keys()
     for name, array in want.items():
         assert_same(got[name].numpy(), np.asarray(array))
 
 
-def test_what_the_top_may_be(path):
+def test_what_the_top_may_be(reload):
     one = torch.arange(2)
-    assert reload(path, one).numpy().tolist() == [0, 1]
-    assert reload(path, torch.nn.Parameter(one.float())).numpy().tolist() == [0, 1]
-    assert values(reload(path, (one, [one]))) == {"0": [0, 1], "1.0": [0, 1]}
-    assert values(reload(path, {(1, "a"): one, None: one})) == {'[1, "a"]': [0, 1], "null": [0, 1]}
-    assert (reload(path, {}), reload(path, {}).metadata) == ({}, {})
-    assert reload(path, 3).metadata == {"": "3"}
+    assert reload(one).numpy().tolist() == [0, 1]
+    assert reload(torch.nn.Parameter(one.float())).numpy().tolist() == [0, 1]
+    assert values(reload((one, [one]))) == {"0": [0, 1], "1.0": [0, 1]}
+    assert values(reload({(1, "a"): one, None: one})) == {'[1, "a"]': [0, 1], "null": [0, 1]}
+    assert (reload({}), reload({}).metadata) == ({}, {})
+    assert reload(3).metadata == {"": "3"}
 
 
-def test_attributes_of_tensors_are_kept(path):
+def test_attributes_of_tensors_are_kept(reload):
     weight, buffer = torch.nn.Parameter(torch.ones(1)), torch.zeros(1)
     weight.no_decay, buffer.scale = True, torch.tensor(2)
-    got = reload(path, {"weight": weight, "buffer": buffer})
+    got = reload({"weight": weight, "buffer": buffer})
     assert values(got) == {"weight": [1], "buffer": [0], "buffer.scale": 2}
     assert got.metadata == {"weight.no_decay": "true"}
 
 
-def test_views_and_tied_weights_share_their_storage(path):
+def test_views_and_tied_weights_share_their_storage(reload):
     base, generator = torch.arange(120.0), random.Random(0)
     want = {"base": base, "tied": base, "expanded": base[5:8].expand(4, 3), "last": base[119]}
     want["past the end"] = base[120:]
@@ -176,7 +157,7 @@ def test_views_and_tied_weights_share_their_storage(path):
         axes = range(generator.randrange(4))
         shape, strides = ([generator.randrange(limit) for _ in axes] for limit in (5, 9))
         want[str(i)] = base.as_strided(shape, strides, generator.randrange(40))
-    got = reload(path, want)
+    got = reload(want)
     assert_tensors(got, want)
     start = got.pop("base").data_ptr()
     for name, array in got.items():
@@ -186,16 +167,16 @@ def test_views_and_tied_weights_share_their_storage(path):
     assert only.numpy().tolist() == [[5, 6, 7]] * 4
 
 
-def test_conjugated_and_negated_views_are_resolved(path):
+def test_conjugated_and_negated_views_are_resolved(reload):
     z = torch.tensor([1 + 2j, -3 - 4j])
     want = {"z": z, "conj": z.conj(), "neg": z._neg_view(), "both": z.conj()._neg_view()}
     want["imag"] = z.clone().conj().imag
-    assert_tensors(reload(path, want), want)
+    assert_tensors(reload(want), want)
 
 
-def test_tensors_from_a_gpu_load_on_the_cpu(path, monkeypatch):
+def test_tensors_from_a_gpu_load_on_the_cpu(path, reload, monkeypatch):
     monkeypatch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:1")
-    got = reload(path, torch.arange(3))
+    got = reload(torch.arange(3))
     assert b"cuda:1" in path.read_bytes()
     assert (got.device, got.numpy().tolist()) == ("cpu", [0, 1, 2])
 
@@ -232,63 +213,39 @@ def test_a_checkpoint_without_checksums(path):
 def test_a_checkpoint_over_4_gib_is_mapped(path):
     with torch.serialization.skip_data():  # The file is sparse.
         torch.save({"big": torch.empty(5 << 30, dtype=torch.uint8), "next": torch.ones(2)}, path)
-    got = ndbridge.load(path)
+    assert ndbridge.load(path, only=["next"])["next"].shape == (2,)
+    got = ndbridge.load(path, mmap=True)
     assert got["next"].data_ptr() - got["big"].data_ptr() > got["big"].shape[0] == 5 << 30
     assert is_mapped(got["next"], path)
     path.unlink()
 
 
-def test_checkpoints_in_a_row_in_one_file():
+@pytest.mark.parametrize("wrap", [lambda file: file, io.BufferedReader])
+def test_checkpoints_in_a_row_in_one_file(wrap):
     file = io.BytesIO()
-    for i in range(3):
-        torch.save(torch.tensor(i), file)
+    for i in range(4):
+        torch.save(torch.tensor(i), file, _use_new_zipfile_serialization=i % 2 == 0)
     file.seek(0)
-    assert [ndbridge.load(file).numpy().item() for _ in range(3)] == [0, 1, 2]
+    file = wrap(file)
+    assert [ndbridge.load(file).numpy().item() for _ in range(4)] == [0, 1, 2, 3]
 
 
-class MakesAFolder:
-    def __init__(self, path):
-        self.path = str(path)
-
-    def __reduce__(self):
-        return os.mkdir, (self.path,)
-
-
-class Subclass(torch.Tensor):
-    pass
-
-
-@every_protocol
-@pytest.mark.filterwarnings("ignore")
-def test_what_is_not_plain_data_is_refused_by_name(path, protocol):
-    one = torch.ones(2)
-    for value, name in [
-        (MakesAFolder(path.with_name("made")), "posix.mkdir"),
-        (argparse.Namespace(lr=1), "argparse.Namespace"),
-        (new_model(), "torch.nn.modules.container.Sequential"),
-        (one.as_subclass(Subclass), "Subclass"),
-        (one.to_sparse(), "_rebuild_sparse_tensor"),
-        (one.to("meta"), "_rebuild_meta_tensor"),
-        (print, "builtins.print"),
-    ]:
-        with pytest.raises(ValueError, match=f'"extra.1" needs ".*{name}'):
-            reload(path, {"w": one, "extra": [1, value]}, protocol)
-    with pytest.raises(ValueError, match="_rebuild_qtensor"):
-        reload(path, torch.quantize_per_tensor(one, 0.1, 0, torch.qint8), protocol)
-    with pytest.raises(ValueError, match=r"Sequential.*state_dict"):
-        reload(path, new_model(), protocol)
-    with pytest.raises(ValueError, match="object dtype"):
-        reload(path, np.array([{}]), protocol)
-    assert list(path.parent.iterdir()) == [path]
+def test_resuming_and_saving_over_the_checkpoint(path, reload):
+    model = torch.nn.Linear(300, 300)
+    want = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    model.load_state_dict({k: a.torch() for k, a in reload(want).items()}, assign=True)
+    assert_tensors(reload(model.state_dict()), want)
+    path.write_bytes(b"")
+    torch.testing.assert_close(model.state_dict(), want)
 
 
 @pytest.mark.parametrize("value", [{"a.b": 1, "a": {"b": torch.ones(1)}}, {1: 1, "1": 2}])
-def test_two_values_with_one_name_are_refused(path, value):
+def test_two_values_with_one_name_are_refused(reload, value):
     with pytest.raises(ValueError, match="two values have the dotted name"):
-        reload(path, value)
+        reload(value)
 
 
-def test_nesting_and_expansion_are_limited(path):
+def test_nesting_and_expansion_are_limited(reload):
     def nested(value, depth, wrap):
         for _ in range(depth):
             value = wrap(value)
@@ -296,7 +253,7 @@ def test_nesting_and_expansion_are_limited(path):
 
     one, cycle = torch.ones(1), {}
     cycle["self"] = cycle
-    assert list(reload(path, nested(one, 100, lambda v: {"a": v}))) == [".".join("a" * 100)]
+    assert list(reload(nested(one, 100, lambda v: {"a": v}))) == [".".join("a" * 100)]
     for value, cause in [
         (nested(one, 101, lambda v: {"a": v}), "100 levels"),
         (cycle, "contains itself"),
@@ -306,20 +263,4 @@ def test_nesting_and_expansion_are_limited(path):
         ({"k" * (1 << 20): [one] * 100}, "limit of 100000000 bytes"),
     ]:
         with pytest.raises(ValueError, match=cause):
-            reload(path, value)
-
-
-@every_protocol
-def test_the_legacy_format_is_named(path, protocol):
-    torch.save({"a": 1}, path, pickle_protocol=protocol, _use_new_zipfile_serialization=False)
-    with pytest.raises(ValueError, match="legacy format"):
-        ndbridge.load(path)
-
-
-def test_torchscript_is_named(path):
-    """torch 2.16 cannot write it any more. This member is what torch.load knows it by."""
-    torch.save({}, path)
-    with zipfile.ZipFile(path, "a") as archive:
-        archive.writestr(f"{path.name}/constants.pkl", pickle.dumps(()))
-    with pytest.raises(ValueError, match="TorchScript"):
-        ndbridge.load(path)
+            reload(value)

@@ -12,6 +12,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from file_samples import values
 
 import ndbridge
 from support import own_process, resident_bytes
@@ -34,13 +35,15 @@ def test_a_save_that_runs_out_of_space_leaves_the_old_file(tmp_path):
 @pytest.mark.parametrize("length", [120, 121])
 @own_process
 def test_a_file_larger_than_memory_opens_without_using_any(tmp_path, length):
-    path, size = tmp_path / "data", 256 << 30
+    path, size = tmp_path / "data", 8 << 40
     header = json.dumps({"a": {"dtype": "F32", "shape": [size // 4], "data_offsets": [0, size]}})
     path.write_bytes(struct.pack("<Q", length) + header.ljust(length).encode())
     os.truncate(path, 8 + length + size)
     ndbridge.zeros(1)
     before = resident_bytes()
-    loaded = ndbridge.load(path)
+    with pytest.raises(MemoryError, match="mmap=True"):
+        ndbridge.load(path)
+    loaded = ndbridge.load(path, mmap=True)
     assert memoryview(loaded["a"])[-1] == 0
     assert resident_bytes() - before < 16 << 20
     path.unlink()
@@ -50,7 +53,7 @@ def test_a_file_larger_than_memory_opens_without_using_any(tmp_path, length):
 def test_a_file_cut_short_under_its_mapping_gives_errors(tmp_path):
     path = tmp_path / "data"
     ndbridge.save(path, np.ones((1024, 1024)))
-    a, other = ndbridge.load(path), ndbridge.empty((1024, 1024))
+    a, other = ndbridge.load(path, mmap=True), ndbridge.empty((1024, 1024))
     os.truncate(path, 1 << 20)
     for use in (
         lambda: ndbridge.copy(other, a),
@@ -84,8 +87,7 @@ def test_a_damaged_archive_is_refused_or_loads(tmp_path):
                     loaded = ndbridge.load(source)
                 except ValueError:
                     continue
-                if source is not path or write is np.savez_compressed:  # The checksums were read.
-                    assert [a.numpy().tolist() for a in loaded.values()] == [[0, 1, 2, 3, 4]]
+                assert (values(loaded), loaded.metadata) == ({"a": [0, 1, 2, 3, 4]}, {"b": "text"})
                 del loaded
     assert ndbridge.stats().live_buffers == 0
 

@@ -52,7 +52,8 @@ def test_loads_what_numpy_writes(path, code):
                 want = sample(shape, byte_order + code).copy(order)
                 with path.open("wb") as file:
                     np.lib.format.write_array(file, want, version)
-                with ndbridge.load(path) as got:
+                assert_same(ndbridge.load(path).numpy(), want)
+                with ndbridge.load(path, mmap=True) as got:
                     assert_same(got.numpy(), want)
                     if want.size:
                         assert got.numpy().strides == want.strides
@@ -137,7 +138,7 @@ def test_sub_byte_dtypes_keep_their_bytes(path):
 
 
 @pytest.mark.parametrize("padding", range(8))
-def test_tensors_at_unaligned_offsets_are_used_where_they_lie(path, padding):
+def test_tensors_at_unaligned_offsets_are_aligned_unless_mapped(path, padding):
     header = {
         "b": info("U8", [3], 0, 3),
         "d": info("F64", [2], 3, 19),
@@ -146,6 +147,9 @@ def test_tensors_at_unaligned_offsets_are_used_where_they_lie(path, padding):
     write_safetensors(path, header, struct.pack("<3B2dh", 1, 2, 3, 0.5, -4, 7), padding)
     want = safetensors.numpy.load_file(path)
     for name, array in ndbridge.load(path).items():
+        assert_same(array.numpy(), want[name])
+        assert array.data_ptr() % 64 == 0
+    for name, array in ndbridge.load(path, mmap=True).items():
         assert_same(array.numpy(), want[name])
         assert is_mapped(array, path)
         assert (array.torch() * 2).tolist() == (want[name] * 2).tolist()
@@ -205,14 +209,15 @@ def test_a_torch_model_runs_on_the_mapping(path):
     safetensors.torch.save_file(trained.state_dict(), path)
     with torch.device("meta"):
         served = model()
-    served.load_state_dict({k: a.torch() for k, a in ndbridge.load(path).items()}, assign=True)
+    weights = {k: a.torch() for k, a in ndbridge.load(path, mmap=True).items()}
+    served.load_state_dict(weights, assign=True)
     (mapping,) = mapped_ranges(path)
     assert all(parameter.data_ptr() in mapping for parameter in served.parameters())
     torch.testing.assert_close(served(inputs), trained(inputs))
 
     ndbridge.save(path, dict(served.named_parameters()))
     assert torch.equal(safetensors.torch.load_file(path)["0.weight"], trained[0].weight)
-    del served
+    del served, weights
     gc.collect()
     ndbridge.stats()
     assert not mapped_ranges(path)
@@ -220,7 +225,7 @@ def test_a_torch_model_runs_on_the_mapping(path):
 
 def test_a_mapped_file_is_neither_changed_by_writes_nor_disturbed_by_saves(path):
     ndbridge.save(path, np.arange(100_000))
-    old = ndbridge.load(path).numpy()
+    old = ndbridge.load(path, mmap=True).numpy()
     old[0] = -1
     assert np.load(path)[0] == 0
     ndbridge.save(path, old[:2])

@@ -34,12 +34,12 @@ def test_loads_what_numpy_writes(tmp_path, monkeypatch, write, zip64):
         monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10)
     with (path := tmp_path / "data").open("wb") as file:
         write(file, **SAMPLES)
-    mapped, copied = ndbridge.load(path), ndbridge.load(io.BytesIO(path.read_bytes()))
+    mapped, copied = ndbridge.load(path, mmap=True), ndbridge.load(path)
     assert list(mapped) == list(copied) == sorted(SAMPLES)
     for name, want in SAMPLES.items():
         assert_same(mapped[name].numpy(), want)
         assert_same(copied[name].numpy(), want)
-        assert copied[name].numpy().flags.aligned
+        assert copied[name].data_ptr() % 64 == 0
         if want.size:
             assert is_mapped(mapped[name], path) == (write is np.savez and want.dtype.isnative)
 
@@ -97,19 +97,17 @@ def test_the_files_in_installed_packages(package):
     paths = list(Path(importlib.util.find_spec(package).origin).parent.rglob("*.npz"))
     assert paths
     for path in paths:
-        with np.load(path) as file:
-            try:
-                want = dict(file)
-            except ValueError:  # It has a pickle.
-                want = {"": np.array(None)}
+        with np.load(path, allow_pickle=True) as file:
+            want = dict(file)
         strings = {k: a.astype(str).item() for k, a in want.items() if a.dtype.kind in "SU"}
-        arrays = {k: a for k, a in want.items() if k not in strings}
+        arrays = {k: a for k, a in want.items() if a.dtype.kind not in "SUO"}
         if any(a.dtype.kind not in "biufc" or a.dtype.char in "gG" for a in arrays.values()):
             with pytest.raises(ValueError, match=r'member ".*\.npy".*dtype'):
                 ndbridge.load(path)
             continue
         got = ndbridge.load(path)
-        assert (got.keys(), got.metadata) == (arrays.keys(), strings)
+        assert got.metadata.items() >= strings.items()
+        assert {name.partition(".")[0] for name in [*got, *got.metadata]} == set(want)
         for name, array in arrays.items():
             assert_same(got[name].numpy(), array)
 
@@ -117,9 +115,9 @@ def test_the_files_in_installed_packages(package):
 @pytest.mark.parametrize(
     ("name", "data", "method", "cause"),
     [
-        ("b.npy", npy(np.array([{}])), zipfile.ZIP_STORED, "object dtype"),
-        ("b.npy", npy(np.array(["x", "y"])), zipfile.ZIP_DEFLATED, "string dtype"),
-        ("b.npy", npy(np.array(b"\xff")), zipfile.ZIP_STORED, "not valid Unicode"),
+        ("b.npy", npy(np.zeros(1, "i4,f4")), zipfile.ZIP_STORED, "structured dtype.*only="),
+        ("b.npy", npy(np.array([{}]))[:-1], zipfile.ZIP_STORED, "truncated"),
+        ("b.npy", npy(np.array(["x", "y"]))[:-4], zipfile.ZIP_DEFLATED, "truncated"),
         ("b.npy", npy(np.arange(3))[:-1], zipfile.ZIP_STORED, "truncated"),
         ("b.npy", npy(1) + bytes(1 << 20), zipfile.ZIP_DEFLATED, "1048576 trailing bytes"),
         ("b.npy", npy(1), zipfile.ZIP_BZIP2, "compression method is 12"),

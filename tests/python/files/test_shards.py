@@ -44,10 +44,21 @@ def test_loads_from_the_index_or_its_folder(model, monkeypatch):
     (model / f"._{INDEX}").write_bytes(b"\0\5\26\7")  # As macOS leaves on other file systems.
     (model / "renamed").write_bytes(b"\xef\xbb\xbf\r\n" + (model / INDEX).read_bytes())
     for path in (model, f"{model}/", model / INDEX, INDEX, ".", "renamed"):
-        got = ndbridge.load(path)
+        assert values(ndbridge.load(path)) == WANT
+        got = ndbridge.load(path, mmap=True)
         assert values(got) == WANT
         assert got.metadata == {"total_size": "24", "format": "pt"}
         assert all(is_mapped(got[name], model / shard) for name, shard in WEIGHT_MAP.items())
+
+
+def test_only_the_shards_that_are_needed_are_opened(model):
+    write_shard(model / SECOND, c=3, unlisted=4)
+    assert values(ndbridge.load(model, only=["a", "unlisted"])) == {"a": [1], "unlisted": [4]}
+    with pytest.raises(ValueError, match='has the name "d"'):
+        ndbridge.load(model, only=["a", "d"])
+    (model / SECOND).unlink()
+    assert values(ndbridge.load(model, only=["b"])) == {"b": [2]}
+    assert values(ndbridge.load(model / INDEX, only="a")) == {"a": [1]}
 
 
 def test_a_model_cache_of_symbolic_links(model, tmp_path):

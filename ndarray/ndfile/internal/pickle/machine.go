@@ -12,27 +12,23 @@ import (
 // machine runs a pickle. It keeps the first error, after which its methods return
 // zero values.
 type machine struct {
-	Reader
-	rest    []byte
-	stack   []any
-	marks   []int // Heights of the stack.
-	memo    map[int64]any
-	steps   int
-	unknown Foreign
-	err     error
+	*Reader
+	data  []byte // All that has arrived.
+	at    int
+	more  Input
+	stack []any
+	marks []int // Heights of the stack.
+	memo  map[int64]any
+	err   error
 }
 
 func (m *machine) fail(err error) {
-	if m.err == nil && err != nil {
-		m.rest, m.err = nil, err
+	if m.err == nil {
+		m.err = err
 	}
 }
 
-func (m *machine) spend(steps int) {
-	if m.steps += steps; m.steps > MaxSteps {
-		m.fail(fmt.Errorf("it takes more than the limit of %d steps", MaxSteps))
-	}
-}
+func (m *machine) spend(steps int) { m.fail(m.Spend(int64(steps))) }
 
 // execute runs one instruction. The comments give the names in Python's pickletools.
 func (m *machine) execute(op byte) {
@@ -73,6 +69,12 @@ func (m *machine) execute(op byte) {
 		m.push(m.text(m.counted(8)))
 	case 'V': // UNICODE
 		m.push(m.escapedText())
+	case 'U': // SHORT_BINSTRING
+		m.push(TextOrBytes(m.counted(1)))
+	case 'T': // BINSTRING
+		m.push(TextOrBytes(m.counted(4)))
+	case 'S': // STRING
+		m.push(TextOrBytes(m.quotedBytes()))
 	case 'C': // SHORT_BINBYTES
 		m.push(m.counted(1))
 	case 'B': // BINBYTES
@@ -137,16 +139,25 @@ func (m *machine) execute(op byte) {
 	case 'R', 0x81: // REDUCE, NEWOBJ
 		args := m.popTuple()
 		m.push(m.call(m.pop(), args))
-	case 0x92: // NEWOBJ_EX. No known class takes keywords.
-		m.pop()
-		m.pop()
-		m.push(m.call(m.pop(), nil))
+	case 0x92: // NEWOBJ_EX. The keywords count as one more argument.
+		keywords, args := m.pop(), m.popTuple()
+		m.push(m.call(m.pop(), append(slices.Clip(args), keywords)))
+	case 'o': // OBJ
+		if values := m.popMarked(); len(values) > 0 {
+			m.push(m.call(values[0], values[1:]))
+		} else {
+			m.fail(errNotAFunction)
+		}
 	case 'i': // INST
 		m.push(m.call(m.find(m.text(m.line()), m.text(m.line())), m.popMarked()))
 	case 'b': // BUILD
 		m.build(m.pop())
 	case 'Q': // BINPERSID
-		m.push(m.call(&Global{"persistent ID", m.Persistent}, m.popTuple()))
+		id := []any{m.pop()}
+		if tuple, ok := id[0].(*List); ok {
+			id = tuple.Items
+		}
+		m.push(m.call(&Global{"persistent ID", m.Persistent}, id))
 	case 'P': // PERSID
 		m.push(m.call(&Global{"persistent ID", m.Persistent}, []any{m.text(m.line())}))
 	default:
@@ -224,7 +235,8 @@ func (m *machine) extendList(items []any) {
 	switch target := m.top().(type) {
 	case *List:
 		target.Items = append(target.Items, items...)
-	case Foreign:
+	case *Object:
+		target.Args.Items = append(target.Args.Items, items...)
 	default:
 		m.fail(fmt.Errorf("cannot append to a %T", target))
 	}
@@ -237,7 +249,8 @@ func (m *machine) extendDict(items []any) {
 	switch target := m.top().(type) {
 	case *Dict:
 		target.Items = append(target.Items, items...)
-	case Foreign:
+	case *Object:
+		target.Items = append(target.Items, items...)
 	default:
 		m.fail(fmt.Errorf("cannot set an item of a %T", target))
 	}
@@ -247,57 +260,68 @@ func (m *machine) build(state any) {
 	switch target := m.top().(type) {
 	case Stateful:
 		m.fail(target.SetState(state))
-	case Foreign:
 	default:
 		m.fail(fmt.Errorf("cannot set the state of a %T", target))
 	}
 }
 
-func (m *machine) find(module, name string) any {
-	const longest = 200 // No known name is cut.
-	module, name = module[:min(len(module), longest)], name[:min(len(name), longest)]
-	name = cmp.Or(python2Names[module], module) + "." + cmp.Or(python2Names[name], name)
-	call, known := builtins[name]
-	if !known {
-		call, known = m.Find(name)
+func (m *machine) find(module, name string) *Global {
+	m.spend((len(module) + len(name)) / 32)
+	if module == "__builtin__" {
+		name = cmp.Or(python2Names[name], name)
 	}
-	if !known {
-		m.unknown = cmp.Or(m.unknown, Foreign(name))
-		return Foreign(name)
+	name = cmp.Or(python2Names[module], module) + "." + name
+	call := findBuiltin(name)
+	if call == nil {
+		call = m.Find(name)
 	}
 	return &Global{name, call}
 }
+
+var errNotAFunction = errors.New("it calls something that is not a function")
 
 func (m *machine) call(function any, args []any) any {
 	if m.spend(len(args)); m.err != nil {
 		return nil
 	}
-	// Protocols 0 and 1 make an object through this function. Its class says more.
-	if foreign, ok := function.(Foreign); ok && (foreign != "copyreg._reconstructor" || len(args) == 0) {
-		return foreign
-	}
 	for _, arg := range args {
 		switch arg := arg.(type) {
-		case Foreign:
-			return arg
 		case string:
 			m.spend(len(arg) / 32)
+		case *Global:
+			m.spend(len(arg.Name) / 32)
 		case *List:
 			m.spend(len(arg.Items))
 		case *Dict:
 			m.spend(len(arg.Items))
 		}
 	}
-	global, _ := function.(*Global)
-	if global == nil || global.Call == nil {
-		m.fail(errors.New("it calls something that is not a function"))
-	}
 	if m.err != nil {
 		return nil
 	}
-	value, err := global.Call(args)
-	if err != nil {
-		m.fail(fmt.Errorf("%s: %w", global.Name, err))
+	switch function := function.(type) {
+	case *Global:
+		value, err := function.apply(args)
+		m.fail(err)
+		return value
+	case *Object: // Such as a bound method.
+		return newObject("builtins.object.__call__", append([]any{function}, args...))
 	}
-	return value
+	m.fail(errNotAFunction)
+	return nil
+}
+
+func (g *Global) apply(args []any) (any, error) {
+	if g.Call == nil {
+		return newObject(g.Name, args), nil
+	}
+	value, err := g.Call(args)
+	if err != nil {
+		return nil, fmt.Errorf("%.200s: %w", g.Name, err)
+	}
+	return value, nil
+}
+
+func newObject(class string, args []any) *Object {
+	return &Object{Class: class, Args: List{slices.Clone(args)}}
 }

@@ -13,18 +13,27 @@ import (
 )
 
 var (
-	errTruncated   = errors.New("it is truncated")
 	errLongInteger = errors.New("an integer is over the limit of 255 bytes")
 	errNotUnicode  = errors.New("a string is not valid Unicode")
 )
 
-func (m *machine) take(size uint64) (data []byte) {
-	if size > uint64(len(m.rest)) {
-		m.fail(errTruncated)
+// await reports whether so many bytes follow, and has them read if need be.
+func (m *machine) await(size uint64) bool {
+	if size > uint64(MaxSize-m.at) {
+		m.fail(fmt.Errorf("it is truncated, or over the limit of %d bytes", MaxSize))
+	}
+	for m.err == nil && uint64(len(m.data)-m.at) < size {
+		m.data, m.err = m.more(m.at + int(size) - len(m.data))
+	}
+	return m.err == nil
+}
+
+func (m *machine) take(size uint64) []byte {
+	if !m.await(size) {
 		return nil
 	}
-	data, m.rest = m.rest[:size:size], m.rest[size:]
-	return data
+	m.at += int(size)
+	return m.data[m.at-int(size) : m.at : m.at]
 }
 
 // unsigned reads a little-endian number of up to 8 bytes.
@@ -38,12 +47,47 @@ func (m *machine) unsigned(width uint64) uint64 {
 func (m *machine) counted(width uint64) []byte { return m.take(m.unsigned(width)) }
 
 func (m *machine) line() []byte {
-	line, rest, found := bytes.Cut(m.rest, []byte("\n"))
-	if m.rest = rest; !found {
-		m.fail(errTruncated)
+	for searched := 0; m.await(uint64(searched + 1)); searched = len(m.data) - m.at {
+		if distance := bytes.IndexByte(m.data[m.at+searched:], '\n'); distance >= 0 {
+			return bytes.TrimSuffix(m.take(uint64(searched+distance+1)), []byte("\n"))
+		}
+	}
+	return nil
+}
+
+// TextOrBytes is for what may be either, as Python 2's str may. It returns a string if
+// the data is UTF-8. [Bytes] undoes that.
+func TextOrBytes(data []byte) any {
+	if utf8.Valid(data) {
+		return string(data)
+	}
+	return data
+}
+
+// Bytes returns the content of a bytes object, also if Python 2 saved it.
+func Bytes(value any) (data []byte, ok bool) {
+	if text, ok := value.(string); ok {
+		return []byte(text), true
+	}
+	data, ok = value.([]byte)
+	return data, ok
+}
+
+// quotedBytes reads a line that is the repr of Python 2's str.
+func (m *machine) quotedBytes() (data []byte) {
+	line := string(m.line())
+	if len(line) < 2 || line[0] != line[len(line)-1] || line[0] != '"' && line[0] != '\'' {
+		m.fail(fmt.Errorf("want a string in quotes, got %.20q", line))
 		return nil
 	}
-	return line
+	for rest := line[1 : len(line)-1]; rest != "" && m.err == nil; {
+		character, _, tail, err := strconv.UnquoteChar(rest, line[0])
+		if err != nil || character > 0xff {
+			m.fail(fmt.Errorf("a string has the bad escape %.10q", rest))
+		}
+		data, rest = append(data, byte(character)), tail
+	}
+	return data
 }
 
 func (m *machine) text(data []byte) string {

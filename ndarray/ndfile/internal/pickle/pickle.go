@@ -2,8 +2,8 @@
 //
 // A pickle is a program for a stack machine, and may name any Python class or
 // function. Here a name runs only the Go function that the caller has for it, and
-// any other gives a [Foreign]. Time and memory are bounded by the size of the
-// pickle and [MaxSteps]. The result may refer to one value many times, or to itself.
+// calling any other gives an [Object]. Time and memory are bounded by [MaxSize] and
+// [MaxSteps]. The result may refer to one value many times, or to itself.
 package pickle
 
 import (
@@ -11,9 +11,13 @@ import (
 	"reflect"
 )
 
-// MaxSteps limits the work of one pickle. A step is an instruction, or an item or
-// 32 bytes of text that it passes to a function.
-const MaxSteps = 10_000_000
+const (
+	// MaxSize limits the bytes of one pickle.
+	MaxSize = 100_000_000
+	// MaxSteps limits the work of one [Reader]. A step is an instruction, or an item or
+	// 32 bytes of text that it passes to a function.
+	MaxSteps = 10_000_000
+)
 
 // A value is nil, a bool, an int64, a float64, a string, a []byte, one of the
 // types below, or whatever a [Func] has returned.
@@ -27,17 +31,21 @@ type (
 		Items      []any // Each key is followed by its value.
 		Attributes *Dict
 	}
-	// Global is a known class, function or constant, such as "builtins.set".
+	// Global is a class, function or constant, such as "builtins.set".
 	Global struct {
 		Name string
-		Call Func // Nil for a constant.
+		Call Func // Nil unless we know what it does.
 	}
-	// Foreign stands for an unknown class or function, by its name, and for
-	// whatever is made with it.
-	Foreign string
+	// Object is what a class or function that we do not know was given.
+	Object struct {
+		Class string
+		Args  List  // Followed by the items that were appended to it.
+		Items []any // As in a Dict.
+		State any
+	}
 )
 
-// Func stands in for a Python class or function. No argument is a [Foreign].
+// Func stands in for a Python class or function.
 type Func func(args []any) (any, error)
 
 // Stateful is a value that a pickle may complete after making it, as with __setstate__.
@@ -46,21 +54,42 @@ type Stateful interface{ SetState(state any) error }
 // SetState takes the attributes of d.
 func (d *Dict) SetState(state any) error { return Scan([]any{state}, &d.Attributes) }
 
-// Reader gives a meaning to what a pickle refers to, beyond Python's own containers.
-type Reader struct {
-	// Find reports whether a name is known, and returns its function if it has one.
-	Find func(name string) (call Func, known bool)
-	// Persistent returns the value for an ID that is not [Foreign]: the items of
-	// a tuple, or the one string that protocol 0 makes of them.
-	Persistent Func
+// SetState keeps the state as it is.
+func (o *Object) SetState(state any) error {
+	o.State = state
+	return nil
 }
 
-// Read returns the value of a pickle, which may share memory with data. Even with
-// an error, it also returns the first unknown name, if there was one.
-func (r Reader) Read(data []byte) (value any, unknown Foreign, err error) {
-	m := machine{Reader: r, rest: data, memo: map[int64]any{}}
-	for m.err == nil {
-		at := len(data) - len(m.rest)
+// Reader gives a meaning to what pickles refer to, beyond Python's own types.
+type Reader struct {
+	// Find returns the function for a name, or nil.
+	Find func(name string) Func
+	// Persistent returns the value for an ID: the items of a tuple, or else the one
+	// value, such as the string that protocol 0 makes of a tuple.
+	Persistent Func
+
+	steps int
+}
+
+// Spend counts work against [MaxSteps].
+func (r *Reader) Spend(steps int64) error {
+	if r.steps += int(min(steps, MaxSteps+1)); r.steps > MaxSteps {
+		r.steps = MaxSteps + 1
+		return fmt.Errorf("it takes more than the limit of %d steps", MaxSteps)
+	}
+	return nil
+}
+
+// Input is where a pickle comes from, since only running it shows how long it is. It
+// returns all the bytes so far, and one more at least. The pickle has need more at least.
+type Input func(need int) ([]byte, error)
+
+// Read returns the value and the size of the pickle that starts with data. The value
+// may share memory with the bytes.
+func (r *Reader) Read(data []byte, more Input) (value any, size int, err error) {
+	m := machine{Reader: r, data: data, more: more, memo: map[int64]any{}}
+	for {
+		at := m.at
 		m.spend(1)
 		op := byte(m.unsigned(1))
 		if op == '.' {
@@ -69,12 +98,11 @@ func (r Reader) Read(data []byte) (value any, unknown Foreign, err error) {
 			m.execute(op)
 		}
 		if m.err != nil {
-			return nil, m.unknown, fmt.Errorf("at byte %d: %w", at, m.err)
+			return nil, 0, fmt.Errorf("at byte %d: %w", at, m.err)
 		} else if op == '.' {
-			break
+			return value, m.at, nil
 		}
 	}
-	return value, m.unknown, nil
 }
 
 // Scan stores the first values through the pointers in into, whose types they

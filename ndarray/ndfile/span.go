@@ -1,0 +1,143 @@
+package ndfile
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ndbridge/ndbridge/dlpack"
+	"github.com/ndbridge/ndbridge/internal/system"
+	"github.com/ndbridge/ndbridge/ndarray"
+)
+
+// span is a run of a file's bytes that tensors will be views of.
+type span struct {
+	what         string // For errors.
+	offset, size int64
+	member       *member // Set if the span is one, which may be compressed and have a checksum.
+	hostBytes
+}
+
+// take returns the next bytes, which have arrived once [source.fill] has returned, and last
+// until [source.release]. Unless they are to be changed, they may be a part of s.memory.
+func (s *source) take(size int64, what string, willChange bool) (*span, error) {
+	p := &span{what: what, offset: s.offset, size: size}
+	if s.file == nil {
+		s.spans = append(s.spans, p)
+		return p, s.readGrowing(size, what, p.resize)
+	}
+	if err := s.skip(size, what); err != nil {
+		return nil, err
+	}
+	return p, s.order(p, willChange)
+}
+
+// order adds a span that lies within the file.
+func (s *source) order(p *span, mustRead bool) error {
+	s.spans = append(s.spans, p)
+	if s.memory == nil || mustRead || p.offset%s.alignment != 0 {
+		return nil
+	}
+	return p.carve(s.memory, p.offset, p.size)
+}
+
+// release lets go of all spans. Their memory lasts as long as there are views of it.
+func (s *source) release() {
+	for _, p := range s.spans {
+		p.array.Close()
+	}
+	s.spans = nil
+}
+
+// readArray returns the next bytes as an array.
+func (s *source) readArray(e entry, what string) (*ndarray.Array, error) {
+	p, err := s.take(e.size, what, e.bigEndian)
+	if err == nil {
+		err = s.fill()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if e.bigEndian {
+		swapBytes(p.bytes, e.dtype)
+	}
+	return p.array.View(e.shape, e.dtype, 0)
+}
+
+// Fresh memory costs several times less on huge pages, which only a large allocation
+// gets. So spans of middling size share one, a slab. A small span stays alone, since
+// whoever keeps only a counter or a bias should not keep megabytes.
+const (
+	minInSlab = 64 << 10
+	maxInSlab = 2 * system.HugePageSize
+	slabSize  = 4 * system.HugePageSize
+)
+
+// allocate gives each span aligned memory.
+func allocate(spans []*span, total int64) error {
+	if total > 1<<30 { // The system would grant each span, and end the process later.
+		if have, _, err := system.Memory(); err == nil && total > have {
+			return fmt.Errorf("%w: the tensors need %d bytes, and the machine has %d: map the file, as with mmap=True in Python or Options.Map in Go, or %s",
+				ndarray.ErrOutOfMemory, total, have, chooseAdvice)
+		}
+	}
+	var sharing []*span
+	var size int64
+	for _, p := range spans {
+		if p.size < minInSlab || p.size >= maxInSlab {
+			if _, err := p.resize(p.size); err != nil {
+				return err
+			}
+		} else if sharing, size = append(sharing, p), size+roundUp(p.size, dataAlignment); size >= slabSize {
+			if err := allocateSlab(sharing, roundUp(size, system.HugePageSize)); err != nil {
+				return err
+			}
+			sharing, size = nil, 0
+		}
+	}
+	return allocateSlab(sharing, size)
+}
+
+func allocateSlab(spans []*span, size int64) error {
+	if len(spans) == 0 {
+		return nil
+	}
+	slab, err := ndarray.Empty([]int64{size}, dlpack.Uint8, dlpack.CPU())
+	if err != nil {
+		return err
+	}
+	defer slab.Close()
+	var offset int64
+	for _, p := range spans {
+		err = errors.Join(err, p.carve(slab, offset, p.size))
+		offset += roundUp(p.size, dataAlignment)
+	}
+	return err
+}
+
+func roundUp(size, unit int64) int64 { return (size + unit - 1) / unit * unit }
+
+// hostBytes is a uint8 array, and its memory.
+type hostBytes struct {
+	array *ndarray.Array
+	bytes []byte
+}
+
+// resize makes a new array that starts with the old one's bytes.
+func (h *hostBytes) resize(n int64) ([]byte, error) {
+	old := *h
+	defer old.array.Close()
+	err := h.set(ndarray.Empty([]int64{n}, dlpack.Uint8, dlpack.CPU()))
+	copy(h.bytes, old.bytes)
+	return h.bytes, err
+}
+
+func (h *hostBytes) carve(whole *ndarray.Array, offset, size int64) error {
+	return h.set(whole.View([]int64{size}, dlpack.Uint8, offset))
+}
+
+func (h *hostBytes) set(a *ndarray.Array, err error) error {
+	if *h = (hostBytes{array: a}); err == nil {
+		h.bytes, err = ndarray.Data[byte](a)
+	}
+	return err
+}
