@@ -48,7 +48,7 @@ func TestTensorsOfEverySizeAreAlignedAndVerified(t *testing.T) {
 			got := must(Read(r))
 			for _, a := range got.Tensors {
 				view := must(a.Tensor())
-				require.Zero(t, (uint64(uintptr(view.Data))+uint64(view.ByteOffset))%dataAlignment)
+				require.Zero(t, (uint64(uintptr(view.Data))+view.ByteOffset)%dataAlignment)
 			}
 			requireSame(t, want, got)
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/ndbridge/ndbridge/ndarray"
 )
 
-// Each format has files of its own, and one case in decode and, if it can be
+// Each format has files of its own, and one case in decodeByContent and, if it can be
 // written, in encode. Those inside a zip archive are told apart by decodeZip.
 
 // prefixSize covers the magic and version of .npy, and the header length of safetensors.
@@ -24,9 +24,18 @@ const prefixSize = 8
 // errBigEndian keeps such a processor from reading and writing every number backwards.
 var errBigEndian = fmt.Errorf("files on a big-endian processor: %w", errors.ErrUnsupported)
 
-// decode returns a file to be closed, even with an error.
 func (s *source) decode() (*File, error) {
 	defer s.release()
+	f, err := s.decodeByContent()
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// decodeByContent returns a file to be closed, even with an error. So does each format's function.
+func (s *source) decodeByContent() (*File, error) {
 	if cpu.IsBigEndian {
 		return nil, errBigEndian
 	}

@@ -83,8 +83,8 @@ func checkAnyBytes(t *testing.T, content string) {
 	require.True(t, err == nil || errors.Is(err, ErrFormat), "%v", err)
 	some.Close()
 	streamed, streamErr := Read(stream{strings.NewReader(content)})
-	defer streamed.Close()
 	require.True(t, streamErr == nil || errors.Is(streamErr, ErrFormat), "%v", streamErr)
+	defer streamed.Close()
 	f, err := Read(strings.NewReader(content))
 	if err != nil {
 		require.ErrorIs(t, err, ErrFormat)

@@ -159,10 +159,10 @@ func (s *source) addShard(folder, shard string, shardOf map[string]string, f *Fi
 		return found && listed != shard
 	}
 	part, err := r.load(folder+shard, false)
-	defer part.Close()
 	if err != nil {
 		return err
 	}
+	defer part.Close()
 	for name, a := range part.Tensors {
 		if f.Tensors[name] != nil {
 			return badFile("tensor %.200q is in another shard too, and the index does not say which to take", name)

@@ -11,7 +11,14 @@ import zipfile
 import numpy as np
 import pytest
 import torch
-from file_samples import assert_same, assert_tensors, is_mapped, mapped_ranges, torch_samples, values
+from file_samples import (
+    assert_same,
+    assert_tensors,
+    is_mapped,
+    mapped_ranges,
+    torch_samples,
+    values,
+)
 
 import ndbridge
 

@@ -101,7 +101,7 @@ def test_only_passes_over_an_unknown_dtype(path):
     header = {"a": {"dtype": "U8", "shape": [], "data_offsets": [0, 1]}}
     text = json.dumps(header | {"b": {"dtype": "F3", "shape": [], "data_offsets": [1, 2]}}).encode()
     path.write_bytes(struct.pack("<Q", len(text)) + text + b"\7\0")
-    with pytest.raises(ValueError, match='"b".*unknown dtype.*only='):
+    with pytest.raises(ValueError, match=r'"b".*unknown dtype.*only='):
         ndbridge.load(path)
     assert values(ndbridge.load(path, only=["a"])) == {"a": 7}
 
