@@ -105,6 +105,7 @@ func TestWorkerIsReplaced(t *testing.T) {
 		f.awaitEnd(before)
 		require.NotEqual(t, before[0], f.ids(m)[0])
 	}
+	require.EqualValues(t, 5, m.(interface{ Restarts() int64 }).Restarts())
 }
 
 func TestFailedReplacementIsReportedAndRetried(t *testing.T) {

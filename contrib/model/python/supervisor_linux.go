@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ndbridge/ndbridge/contrib/model"
@@ -30,6 +31,7 @@ type supervisor struct {
 	queue      queue
 	version    version
 	goroutines sync.WaitGroup
+	restarts   atomic.Int64
 
 	// The stages of Close: it has been called; no caller is left; the workers must die.
 	closing, stopping, killing stage
@@ -162,6 +164,7 @@ func (m *supervisor) replace() *worker {
 	for m.stopping.Err() == nil {
 		w, err := m.startWorker()
 		if err == nil {
+			m.restarts.Add(1)
 			return w
 		}
 		select {
@@ -175,6 +178,9 @@ func (m *supervisor) replace() *worker {
 	}
 	return nil
 }
+
+// Restarts returns how many workers have been replaced.
+func (m *supervisor) Restarts() int64 { return m.restarts.Load() }
 
 func (m *supervisor) Run(ctx context.Context, inputs model.Tensors) (model.Tensors, error) {
 	outputs, err := m.run(ctx, inputs)
