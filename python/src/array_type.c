@@ -12,20 +12,37 @@
     return CALL_PYTHON("ndbridge." module, function, self); \
   }
 
-#define METHOD_IN_PYTHON(name, module, function)            \
-  static PyObject *name(PyObject *self, PyObject *unused) { \
-    TAKE_TURN();                                            \
-    (void)unused;                                           \
-    return CALL_PYTHON("ndbridge." module, function, self); \
-  }
-
 SLOT_IN_PYTHON(array_iter, "_array.elements", "iterate")
 SLOT_IN_PYTHON(array_int, "_array.elements", "to_int")
 SLOT_IN_PYTHON(array_float, "_array.elements", "to_float")
-METHOD_IN_PYTHON(array_complex, "_array.elements", "to_complex")
-METHOD_IN_PYTHON(array_numpy, "_frameworks.numpy", "from_array")
-METHOD_IN_PYTHON(array_jax, "_frameworks.jax", "from_array")
-METHOD_IN_PYTHON(array_cupy, "_frameworks.cupy", "from_array")
+
+static PyObject *array_complex(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
+  (void)unused;
+  return CALL_PYTHON("ndbridge._array.elements", "to_complex", self);
+}
+
+#define FRAMEWORK_METHOD(name, framework)                                      \
+  static PyObject *name(PyObject *self, PyObject *unused) {                    \
+    TAKE_TURN();                                                               \
+    (void)unused;                                                              \
+    PyObject *view = view_of_own_source(self, framework);                      \
+    if (view != Py_None) return view;                                          \
+    Py_DECREF(view);                                                           \
+    return CALL_PYTHON("ndbridge._frameworks." framework, "from_array", self); \
+  }
+
+static PyObject *view_of_own_source(PyObject *self, const char *framework) {
+  PyObject *name = PyUnicode_FromString(framework);
+  ndb_array *block = name ? hold_block(self) : NULL;
+  PyObject *view = block ? view_of_source(name, block, source_of(block)) : NULL;
+  release_block(block);
+  Py_XDECREF(name);
+  return view;
+}
+
+FRAMEWORK_METHOD(array_jax, "jax")
+FRAMEWORK_METHOD(array_cupy, "cupy")
 
 static int array_bool(PyObject *self) {
   TAKE_TURN();
@@ -97,7 +114,8 @@ static PyMethodDef methods[] = {
      "jax(self)\n--\n\n"
      "Return a JAX array, over the same memory if it is writable and 64-byte aligned.\n\n"
      "JAX takes arrays to be immutable: do not write to this one afterwards. Unless\n"
-     "jax_enable_x64 is set, it narrows 64-bit types, in a copy."},
+     "jax_enable_x64 is set, it narrows 64-bit types, in a copy. A value that would\n"
+     "not fit raises OverflowError."},
     {"cupy", array_cupy, METH_NOARGS,
      "cupy(self)\n--\n\n"
      "Return a CuPy array over the same memory, or a copy if this one is read-only."},
@@ -186,22 +204,14 @@ static PyType_Slot slots[] = {
     {0},
 };
 
-/* Takes value. NULL passes through. A type's spec has no room for such attributes. */
-static int add_class_attribute(PyObject *name, PyObject *value) {
-  int status = value ? PyObject_SetAttr((PyObject *)array_type, name, value) : -1;
-  Py_XDECREF(value);
-  return status;
-}
-
 int init_array_type(PyObject *module) {
   static PyType_Spec spec = {"ndbridge.Array", sizeof(ArrayObject), 0,
                              Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
   if (!(array_type = (PyTypeObject *)PyType_FromSpec(&spec))) return -1;
-  PyObject *ordinary = PyObject_GetAttr((PyObject *)array_type, names.__dlpack__);
-  PyObject *quick = ordinary ? quick_dlpack_method(ordinary) : NULL;
-  Py_XDECREF(ordinary);
-  if (add_class_attribute(names.__dlpack__, quick) < 0 ||
-      add_class_attribute(names.__dlpack_c_exchange_api__, own_table_capsule()) < 0)
-    return -1;
+  PyObject *table = own_table_capsule(); /* A type's spec has no room for such an attribute. */
+  int status =
+      table ? PyObject_SetAttr((PyObject *)array_type, names.__dlpack_c_exchange_api__, table) : -1;
+  Py_XDECREF(table);
+  if (status < 0) return -1;
   return PyModule_AddType(module, array_type);
 }

@@ -9,7 +9,6 @@ from .._objects.immutable import Immutable
 from .._objects.marshaled import Marshaled
 from .._objects.special_methods import Printable, Sized
 from .annotations import Array, Bytes, DLPackTensor, Framework, Tensor, TensorLike, Text
-from .callbacks import exit_child as _exit_child  # noqa: F401
 from .iterators import Iterator
 from .libraries import Library, library, stock_library
 from .records import record

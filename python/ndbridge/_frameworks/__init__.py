@@ -10,7 +10,10 @@ import sys
 from typing import Any, Protocol
 
 from .._core import Array
-from . import _cuda, cupy, jax, numpy, torch, torch_private  # noqa: F401
+
+# The extension calls the first two, even at exit, when nothing can be imported.
+from . import _torch_storage, torch_private  # noqa: F401  # isort: skip
+from . import _cuda, cupy, jax, numpy, torch
 
 
 class Framework(Protocol):
@@ -44,6 +47,12 @@ class Framework(Protocol):
 # By the name of the library's top module.
 FRAMEWORKS: dict[str, Framework] = {"numpy": numpy, "torch": torch, "jax": jax, "cupy": cupy}
 
+# Whether a library's tensors may be written, which a legacy capsule cannot say.
+_IS_MUTABLE = {
+    **dict.fromkeys(["numpy", "torch", "cupy", "mlx", "warp"], True),
+    **dict.fromkeys(["jax", "jaxlib", "tensorflow"], False),
+}
+
 
 @functools.lru_cache(maxsize=32)
 def name_of(kind: type) -> str | None:
@@ -54,14 +63,22 @@ def name_of(kind: type) -> str | None:
     return None
 
 
-def from_argument(name: str, array: Array, argument: Any) -> Any:
-    """Return a framework's tensor for a Go function's result that lies in an argument's memory.
+def traits(kind: type) -> tuple[bool, bool | None]:
+    """Return whether a type is a framework's, and whether its tensors may be written, if known."""
+    if name_of(kind) == "numpy" and numpy.overrides_export(kind):
+        return True, None
+    libraries = (str(base.__module__).partition(".")[0] for base in kind.__mro__)
+    is_mutable = next((_IS_MUTABLE[name] for name in libraries if name in _IS_MUTABLE), None)
+    return name_of(kind) is not None, is_mutable
 
-    A tensor made from the array would hold the argument, so `x = f(x)` would hold every earlier x.
+
+def view_of(name: str, source: Any, array: Array) -> Any:
+    """Return a framework's own view of a tensor, for an array over its memory, or else None.
+
+    A tensor made from the array would hold the source, so `x = f(x)` would hold every earlier x.
     """
-    kind: type = type(argument)
-    view = FRAMEWORKS[name].view_of(argument, array) if name_of(kind) == name else None
-    return getattr(array, name)() if view is None else view
+    kind: type = type(source)
+    return FRAMEWORKS[name].view_of(source, array) if name_of(kind) == name else None
 
 
 def refusal(value: Any) -> str | None:

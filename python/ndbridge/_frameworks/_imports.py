@@ -1,7 +1,9 @@
 """Acting when another library is imported, without importing it."""
 
 import sys
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -12,7 +14,10 @@ _waiting: dict[str, list[_Action]] = {}
 
 
 def after_import(name: str, action: _Action) -> None:
-    """Call `action` with a module: now if it has been imported, or else as soon as it is."""
+    """Call `action` with a module: now if it has been imported, or else as soon as it is.
+
+    If the action fails, that is a warning, and the import goes on.
+    """
     _waiting.setdefault(name, []).append(action)
     if sys.modules.get(name) is not None:
         __import__(name)  # Waits for another thread that is importing it.
@@ -27,7 +32,12 @@ def _act(name: str) -> None:
             action = _waiting[name].pop(0)
         except IndexError:
             return
-        action(sys.modules[name])
+        try:
+            action(sys.modules[name])
+        except Exception as error:
+            message = f"ndbridge could not set itself up for {name}: {error!r}"
+            with suppress(RuntimeWarning):  # A filter may have made it an error.
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 class _Loader:
@@ -57,11 +67,12 @@ class _Finder:
         if not _waiting.get(name):
             return None
         # Those before this one have passed, or are themselves asking.
-        for finder in sys.meta_path[sys.meta_path.index(_Finder) + 1 :]:
+        finders = list(sys.meta_path)
+        for finder in finders[finders.index(_Finder) + 1 :] if _Finder in finders else ():
             if finder is _Finder or not hasattr(finder, "find_spec"):  # Two threads may insert it.
                 continue
             if (spec := finder.find_spec(name, path, target)) is not None:
-                if spec.loader is not None:
+                if hasattr(spec.loader, "exec_module"):
                     spec.loader = _Loader(spec)  # type: ignore[assignment]
                 return spec
         return None

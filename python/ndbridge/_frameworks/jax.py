@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from .._core import Array
-from . import _cuda
+from . import _cuda, releases
 from ._dlpack import hand_over, is_all_of
 
 TENSOR_TYPE = "Array"
@@ -17,23 +17,52 @@ _CPU_ALIASES = {_cuda.PINNED: _cuda.CPU, _cuda.MANAGED: _cuda.CPU}
 # JAX 0.10 copies CPU memory that is misaligned. It takes GPU memory, and XLA then refuses it.
 _GPU_ALIGNMENT = 16
 
+_NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
+
+
+def _check_narrowing(array: Array) -> None:
+    """Raise if JAX would wrap an integer around, or make a finite number infinite."""
+    np, narrow = import_module("numpy"), _NARROWED[array.dtype]
+    with array.to("cpu") as on_host:
+        values = on_host.numpy()
+    if values.dtype.kind in "iu":
+        limits = np.iinfo(narrow)
+        fits = limits.min <= int(values.min(initial=0)) and int(values.max(initial=0)) <= limits.max
+    else:
+        with np.errstate(over="ignore"):
+            infinite = np.isinf(values.astype(narrow))
+        fits = np.isinf(values[infinite]).all()
+    if not fits:
+        raise OverflowError(
+            f"JAX would narrow this {array.dtype} array to {narrow}, in which its values do not "
+            'fit: call jax.config.update("jax_enable_x64", True)'
+        )
+
+
+def _is_dense(array: Array) -> bool:
+    """Return whether JAX takes the layout: any order of the axes, but no gaps."""
+    if releases.version("jax") < (0, 8, 1):  # JAX 0.6.2 takes another order, and misreads it.
+        return array.is_contiguous()
+    with array.transpose(sorted(range(array.ndim), key=lambda i: -array.stride(i))) as in_order:
+        return in_order.is_contiguous()
+
 
 def from_array(array: Array) -> Any:
     """Serve Array.jax."""
-    order = sorted(range(array.ndim), key=array.stride, reverse=True)
-    with array.transpose(order) as sorted_view:
-        dense = sorted_view.is_contiguous()  # JAX 0.10 takes any permutation, but no gaps.
+    jax = import_module("jax")
+    if array.dtype in _NARROWED and not jax.config.jax_enable_x64:
+        _check_narrowing(array)
     kind = array.__dlpack_device__()[0]
     misaligned = kind in (_cuda.CUDA, _cuda.MANAGED) and array.data_ptr() % _GPU_ALIGNMENT
-    source = array if dense and not misaligned else array.astype(array.dtype)
-    has_no_gpu = kind == _cuda.MANAGED and import_module("jax").default_backend() != "gpu"
+    source = array if _is_dense(array) and not misaligned else array.astype(array.dtype)
+    has_no_gpu = kind == _cuda.MANAGED and jax.default_backend() != "gpu"
     source = _cuda.rename_device(source, _CPU_ALIASES if has_no_gpu else _GPU_ALIASES)
     return hand_over("jax.dlpack", source)
 
 
 def view_of(tensor: Any, array: Array) -> Any:
     """Return the tensor itself, which is immutable, if the array is all of it."""
-    return tensor if is_all_of(array, tensor) else None
+    return tensor if not tensor.is_deleted() and is_all_of(array, tensor) else None
 
 
 def new_result(shape: tuple[int, ...], dtype: str, beside: Any) -> Any:

@@ -21,7 +21,7 @@ def _ml_dtype(name: str) -> Any:
 
 
 def from_array(array: Array) -> Any:
-    """Serve Array.numpy."""
+    """Serve Array.numpy, where the extension cannot."""
     np = import_module("numpy")
     try:
         return np.asarray(memoryview(array))
@@ -45,29 +45,23 @@ def convert(array: Array, dtype: Any, copy: bool | None) -> Any:
     return result.astype(result.dtype if dtype is None else dtype, copy=bool(copy))
 
 
-class _Memory:
-    """Shows NumPy an array's layout, while it holds only the owner of that array's memory."""
+def c_api() -> Any:
+    """Return the capsule with NumPy's C functions, from where its own header takes it, or None."""
+    import_module("numpy")
+    for package in "numpy._core", "numpy.core":
+        if capsule := getattr(sys.modules.get(f"{package}._multiarray_umath"), "_ARRAY_API", None):
+            return capsule
+    return None
 
-    def __init__(self, layout: Any, owner: Any) -> None:
-        self.owner = owner
-        self.__array_interface__ = {
-            "version": 3,
-            "typestr": f"|V{layout.itemsize}",
-            "shape": layout.shape,
-            "strides": layout.strides,
-            "data": layout.__array_interface__["data"],
-        }
+
+def overrides_export(kind: Any) -> bool:
+    """Return whether a subclass has its own __dlpack__, which then has the last word."""
+    return kind.__dlpack__ is not sys.modules["numpy"].ndarray.__dlpack__
 
 
 def view_of(tensor: Any, array: Array) -> Any:
-    """Return a view that holds what a view of the tensor would hold, and nothing more."""
-    np, result = sys.modules["numpy"], from_array(array)
-    if result.flags.owndata:  # Packed elements have been copied.
-        return result
-    owner = np.asarray(tensor).view().base
-    if isinstance(owner.base, _Memory):
-        owner = owner.base.owner
-    return np.asarray(_Memory(result, owner)).view(result.dtype)
+    """Return None: an import of a NumPy array holds no earlier array as it is."""
+    return None
 
 
 def _has_masked_elements(value: Any) -> bool:

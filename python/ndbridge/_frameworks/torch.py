@@ -1,19 +1,15 @@
-"""PyTorch. Its C interfaces are used in exchange/torch.c."""
+"""PyTorch. Its C interfaces are used in exchange/torch_*.c."""
 
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 from .._core import Array
-from . import _cuda
+from . import _cuda, releases
 from ._dlpack import hand_over
 
 TENSOR_TYPE = "Tensor"
-
-# Device types that torch 2.16 refuses, and those under which it can address the same memory.
-_DEVICE_ALIASES = {_cuda.PINNED: _cuda.CPU, _cuda.MANAGED: _cuda.CUDA}
-
 
 # Subclasses that wrap other tensors, by module and name, and what to pass in their place.
 _WRAPPERS = [
@@ -34,15 +30,31 @@ _WRAPPERS = [
 
 def from_array(array: Array) -> Any:
     """Serve Array.torch, where torch's C exchange table cannot."""
-    source = array.astype(array.dtype) if array.readonly else array
-    return hand_over("torch", _cuda.rename_device(source, _DEVICE_ALIASES))
+    return hand_over("torch", array)
+
+
+def without_overrides(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function, and bypass the __torch_function__ of subclasses meanwhile.
+
+    ReadOnlyTensorWrapper's answers no question.
+    """
+    return sys.modules["torch"].Tensor.__torch_function__(function, (), arguments)
+
+
+def undisturbed(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function. If a mode or a transform makes it fail, use a thread, which has none."""
+    try:
+        return function(*arguments)
+    except (RuntimeError, AssertionError):
+        with import_module("concurrent.futures").ThreadPoolExecutor(1) as thread:
+            return thread.submit(function, *arguments).result()
 
 
 def view_of(tensor: Any, array: Array) -> Any:
     """Return a tensor that shares the storage and the version counter of the first."""
     torch, strides = sys.modules["torch"], array.stride()
     if (
-        type(tensor) is not torch.Tensor
+        type(tensor) not in (torch.Tensor, torch.nn.Parameter)
         or array.readonly
         or str(tensor.dtype) != f"torch.{array.dtype}"
         or min(strides, default=0) < 0
@@ -51,30 +63,34 @@ def view_of(tensor: Any, array: Array) -> Any:
         return None
     distance = array.data_ptr() - tensor.data_ptr() if array.nbytes else 0
     offset, odd_bytes = divmod(distance, tensor.element_size())
-    if odd_bytes:
+    if odd_bytes or tensor.is_conj() or tensor.is_neg():
         return None
-    return tensor.as_strided(array.shape, strides, tensor.storage_offset() + offset).detach()
-
-
-def _without_overrides() -> AbstractContextManager[object]:
-    """Bypass a subclass's __torch_function__. ReadOnlyTensorWrapper's answers no question."""
-    extension = sys.modules.get("torch._C")
-    return extension.DisableTorchFunctionSubclass() if extension else nullcontext()
+    try:
+        return tensor.as_strided(array.shape, strides, tensor.storage_offset() + offset).detach()
+    except (RuntimeError, AssertionError):  # It has other memory by now, or a mode objects.
+        return None
 
 
 def _transform_refusal(tensor: Any) -> str | None:
-    functorch = getattr(sys.modules.get("torch._C"), "_functorch", None)
-    if not functorch or not functorch.is_functorch_wrapped_tensor(tensor):
-        return None
-    if functorch.is_batchedtensor(tensor):
-        return (
-            "a tensor under torch.vmap, which stands for a whole batch and has no memory of its "
-            "own: pass the whole batch, outside vmap"
-        )
-    return (
-        "a tensor under a torch.func transform (grad, jvp, functionalize or vmap), which cannot "
-        "see into Go: call outside the transform, or in a torch.autograd.Function"
-    )
+    """Find the words for a transform's wrapper, which has no memory.
+
+    Asking also ends a copy-on-write, after which the tensor's next write would move it.
+    """
+    try:
+        tensor.untyped_storage().data_ptr()
+    except RuntimeError as error:
+        is_plain = type(tensor) is sys.modules["torch"].Tensor
+        if "BatchedTensor" in str(error):
+            return (
+                "a tensor under torch.vmap, which stands for a whole batch and has no memory of "
+                "its own: pass the whole batch, outside vmap"
+            )
+        if "TensorWrapper" in str(error) or (is_plain and "FunctionalTensor(" in repr(tensor)):
+            return (
+                "a tensor under a torch.func transform (grad, jvp, functionalize or vmap), which "
+                "cannot see into Go: call outside the transform, or in a torch.autograd.Function"
+            )
+    return None
 
 
 def _wrapper_refusal(tensor: Any) -> str | None:
@@ -98,9 +114,19 @@ def _tangent_refusal(tensor: Any) -> str | None:
 
 def refusal(tensor: Any) -> str | None:
     """Refuse a tensor whose memory, if it has any, is only part of what it stands for."""
-    with _without_overrides():
-        what = _transform_refusal(tensor) or _wrapper_refusal(tensor) or _tangent_refusal(tensor)
-    return what and f"cannot share {what}"
+    for check in _transform_refusal, _wrapper_refusal, _tangent_refusal:
+        if what := without_overrides(check, tensor):
+            return f"cannot share {what}"
+    return None
+
+
+def cause_of(tensor: Any, symptom: Exception) -> str | None:
+    """Say why torch could not export a tensor, where its own error does not."""
+    if reason := refusal(tensor):
+        return reason
+    is_own = type(tensor).__dlpack__ is sys.modules["torch"].Tensor.__dlpack__
+    # Before 2.9, torch refuses a layout, a device or a dtype with these.
+    return str(symptom) if is_own and isinstance(symptom, RuntimeError | ValueError) else None
 
 
 def _detached(tensor: Any) -> Any:
@@ -112,32 +138,46 @@ def _detached(tensor: Any) -> Any:
     return twin
 
 
+def _prepare(tensor: Any, is_input: bool) -> Any:
+    requires_grad = tensor.requires_grad
+    if requires_grad and (not is_input or sys.modules["torch"].is_grad_enabled()):
+        other_way = ", or call under torch.no_grad()" if is_input else ""
+        return f"cannot share a tensor that requires grad: pass tensor.detach(){other_way}"
+    if tensor.is_conj():
+        return "cannot share a lazily conjugated tensor: pass tensor.resolve_conj()"
+    if tensor.is_neg():
+        return "cannot share a lazily negated tensor: pass tensor.resolve_neg()"
+    return _detached(tensor) if requires_grad else tensor
+
+
 def prepare(tensor: Any, is_input: bool) -> Any:
     """Return a tensor with no `refusal`, its detached twin if it may only be read, or a reason."""
-    with _without_overrides():
-        requires_grad = tensor.requires_grad
-        if requires_grad and (not is_input or sys.modules["torch"].is_grad_enabled()):
-            other_way = ", or call under torch.no_grad()" if is_input else ""
-            return f"cannot share a tensor that requires grad: pass tensor.detach(){other_way}"
-        if tensor.is_conj():
-            return "cannot share a lazily conjugated tensor: pass tensor.resolve_conj()"
-        if tensor.is_neg():
-            return "cannot share a lazily negated tensor: pass tensor.resolve_neg()"
-        return _detached(tensor) if requires_grad else tensor
+    return without_overrides(_prepare, tensor, is_input)
 
 
 def storage_offset(tensor: Any) -> int:
     """Return where a tensor of any class starts in its storage, in elements."""
-    with _without_overrides():
-        return int(tensor.storage_offset())
+    return int(without_overrides(sys.modules["torch"].Tensor.storage_offset, tensor))
 
 
 def note_write(tensor: Any) -> None:
-    """Bump the version counter, where the extension cannot reach libtorch to do so."""
-    if graph := sys.modules.get("torch.autograd.graph"):
-        with _without_overrides():
-            if not tensor.is_inference():
-                graph.increment_version(tensor)
+    """Bump the version counter, if there is one, on the road of public calls."""
+    try:
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
+    except (AttributeError, RuntimeError):
+        releases.require("torch")
+        raise
+
+
+def _without_memory(tensor: Any) -> Any:
+    twin = tensor.detach()
+    twin.data = tensor.new_empty(0)
+    return twin
+
+
+def counter_of(tensor: Any) -> Any:
+    """Return a tensor that shares the version counter of the first, but not its memory."""
+    return undisturbed(_without_memory, tensor)
 
 
 def new_result(shape: tuple[int, ...], dtype: str, beside: Any) -> Any:
@@ -172,5 +212,4 @@ def storable(tensor: Any) -> Any:
     """Leave the graph behind, and carry out a pending conjugation or negation."""
     if reason := refusal(tensor):
         raise BufferError(reason)
-    with _without_overrides():
-        return _detached(tensor).resolve_conj().resolve_neg()
+    return without_overrides(lambda: _detached(tensor).resolve_conj().resolve_neg())

@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from . import releases
+from .torch import undisturbed
 
 # Ours for each, and torch's as "module:attribute".
 _NAMES = {
@@ -17,7 +18,6 @@ _NAMES = {
     "vmap_level": "torch._C:_functorch.current_level",
     "unwrap_batched": "torch._C:_functorch._unwrap_batched",
     "wrap_batched": "torch._C:_functorch._add_batch_dim",
-    "without_overrides": "torch._C:DisableTorchFunctionSubclass",
 }
 
 
@@ -41,5 +41,13 @@ def facts() -> tuple[Any, ...] | None:
     if not releases.is_tested("torch"):
         return None
     # frombuffer bypasses the dispatcher, so it gives a plain tensor under any mode or transform.
-    sample = torch.frombuffer(bytearray(1), dtype=torch.uint8)
-    return sample, sample._cdata, vars(forward_ad)
+    with torch.inference_mode(False):
+        sample = torch.frombuffer(bytearray(1), dtype=torch.uint8)
+    own = torch.UntypedStorage(1, device="cpu")
+    exports = [getattr(torch._C, name, None) for name in ("_to_dlpack", "_to_dlpack_versioned")]
+    return (
+        (sample, sample._cdata, sample.untyped_storage()._cdata),
+        (own, own._cdata, own.data_ptr()),
+        tuple(undisturbed(export, sample) for export in exports if export),
+        vars(forward_ad),
+    )

@@ -20,12 +20,24 @@ PyObject *argument_under(loans *held, ndb_array *result) {
   return found ? found->object : NULL;
 }
 
+/* The block stands for its addresses, which may be watched under another name. */
+static PyObject *written_tensor(const loan *entry) {
+  if (!entry->block) return Py_NewRef(entry->object);
+  PyObject *capsule = block_capsule(entry->block);
+  PyObject *pair = capsule ? PyTuple_Pack(2, entry->object, capsule) : NULL;
+  Py_XDECREF(capsule);
+  return pair;
+}
+
 PyObject *written_tensors(const loans *held) {
   Py_ssize_t count = 0;
   for (size_t i = 0; i < held->count; i++) count += held->all[i].written;
   PyObject *tuple = PyTuple_New(count);
-  for (size_t i = 0; tuple && i < held->count; i++)
-    if (held->all[i].written) PyTuple_SetItem(tuple, --count, Py_NewRef(held->all[i].object));
+  for (size_t i = 0; tuple && i < held->count; i++) {
+    if (!held->all[i].written) continue;
+    PyObject *item = written_tensor(&held->all[i]);
+    if (!item || PyTuple_SetItem(tuple, --count, item) < 0) Py_CLEAR(tuple);
+  }
   return tuple;
 }
 

@@ -183,7 +183,8 @@ static void refuse(invocation *call, ndb_status status, const char *message) {
 /* A child that returned into Go would wait for threads that it does not have. */
 static void leave_child(void) {
   PyObject *exception = take_exception();
-  Py_XDECREF(CALL_PYTHON("ndbridge._calls", "_exit_child", exception ? exception : Py_None));
+  Py_XDECREF(
+      CALL_PYTHON("ndbridge._calls.callbacks", "exit_child", exception ? exception : Py_None));
   _exit(1);
 }
 
@@ -251,6 +252,10 @@ void start_callbacks(PyObject *self, PyObject *owner, const char *title, const d
   callbacks->framework = Py_NewRef(to->framework);
   callbacks->title = title;
   callbacks->link = *to->link;
+  /* A callable could have torch free an argument that Go is still reading. */
+  const loans *held = to->arguments;
+  for (size_t i = 0; held && i < held->count; i++)
+    if (held->all[i].block) keep_loan(held->all[i].object, held->all[i].block);
 }
 
 static PyObject *failure_at(const CallbacksObject *callbacks, Py_ssize_t index, int part) {

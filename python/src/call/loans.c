@@ -33,9 +33,16 @@ PyObject *first_tensor(const loans *held) {
   return Py_None;
 }
 
+static inline int note_loan(const loan *entry) {
+  if (!entry->block) return note_writes(entry->object);
+  if (!PyErr_Occurred()) return note_write_to(entry->object, entry->block);
+  KEEPING_EXCEPTION(note_write_to(entry->object, entry->block));
+  return 0;
+}
+
 int hand_back_loans(const loans *held) {
   for (const loan *entry = held->all; entry < held->all + held->count; entry++) {
-    if (entry->written && note_writes(entry->object) < 0) return -1;
+    if (entry->written && note_loan(entry) < 0) return -1;
     if (!entry->block || entry->block->tensor.device.type == NDB_CPU ||
         Py_TYPE(entry->object) == array_type)
       continue;

@@ -78,11 +78,15 @@ static PyObject *take_tensor(ndb_array *block, delivery *to) {
   if (!block) Py_RETURN_NONE;
   bool converts = to->framework != Py_None && to->arguments;
   PyObject *argument = converts ? argument_under(to->arguments, block) : NULL;
+  PyObject *view = view_of_source(to->framework, block, argument);
+  if (view != Py_None) {
+    release_block(block);
+    return view;
+  }
+  Py_DECREF(view);
   PyObject *array = wrap_block(block);
   if (!array || to->framework == Py_None) return array;
-  PyObject *tensor = argument ? CALL_PYTHON("ndbridge._frameworks", "from_argument", to->framework,
-                                            array, argument)
-                              : PyObject_CallMethodObjArgs(array, to->framework, NULL);
+  PyObject *tensor = PyObject_CallMethodObjArgs(array, to->framework, NULL);
   Py_DECREF(array);
   return tensor;
 }

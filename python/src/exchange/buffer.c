@@ -109,8 +109,12 @@ static const char *refusal(const ndb_array *block, int flags) {
   bool row_major = ndb_is_contiguous(tensor, false), column_major = ndb_is_contiguous(tensor, true);
   if (!ndb_device_is_host(tensor->device)) return "it is not in host memory: use .to('cpu')";
   if (wants(flags, PyBUF_WRITABLE) && block->flags & NDB_FLAG_READ_ONLY) return "it is read-only";
+  /* torch.asarray asks so, and would take the bytes for a flat tensor of its default dtype. */
+  if (!wants(flags, PyBUF_ND))
+    return "the request would lose its shape and dtype: pass memoryview(a) for its bytes, or use "
+           "a.torch() or a.numpy()";
   if ((wants(flags, PyBUF_FORMAT) && !format_of(tensor->dtype)) ||
-      (wants(flags, PyBUF_ND) && ndb_element_bits(tensor->dtype, block->flags) % 8 != 0))
+      ndb_element_bits(tensor->dtype, block->flags) % 8 != 0)
     return "its dtype has no buffer format: view it as uint8";
   if ((!row_major && (!wants(flags, PyBUF_STRIDES) || wants(flags, PyBUF_C_CONTIGUOUS))) ||
       (!column_major && wants(flags, PyBUF_F_CONTIGUOUS)) ||
@@ -149,16 +153,15 @@ int array_getbuffer(PyObject *self, Py_buffer *view, int flags) {
   state->block = block;
   for (int axis = 0; axis < tensor->ndim; axis++)
     state->strides[axis] = tensor->strides[axis] * item_size;
-  bool has_shape = wants(flags, PyBUF_ND);
   *view = (Py_buffer){
       .buf = tensor->data ? tensor->data : &nothing,
       .obj = Py_NewRef(self),
       .len = ndb_block_num_bytes(block),
       .itemsize = item_size,
       .readonly = (block->flags & NDB_FLAG_READ_ONLY) != 0,
-      .ndim = has_shape ? tensor->ndim : 1,
+      .ndim = tensor->ndim,
       .format = wants(flags, PyBUF_FORMAT) ? (char *)format_of(tensor->dtype) : NULL,
-      .shape = has_shape && tensor->ndim ? tensor->shape : NULL,
+      .shape = tensor->ndim ? tensor->shape : NULL,
       .strides = wants(flags, PyBUF_STRIDES) && tensor->ndim ? state->strides : NULL,
       .internal = state,
   };
@@ -171,4 +174,18 @@ void array_releasebuffer(PyObject *self, Py_buffer *view) {
   view_state *state = view->internal;
   release_block(state->block);
   free(state);
+}
+
+ndb_array *block_under_memoryview(PyObject *memoryview) {
+  PyObject *exporter = PyObject_GetAttr(memoryview, names.obj);
+  ndb_array *block = NULL;
+  Py_buffer view;
+  if (exporter && Py_TYPE(exporter) == array_type &&
+      PyObject_GetBuffer(memoryview, &view, PyBUF_FULL_RO) == 0) {
+    block = ((view_state *)view.internal)->block; /* The array itself may have been closed. */
+    PyBuffer_Release(&view);
+  }
+  Py_XDECREF(exporter);
+  PyErr_Clear();
+  return block;
 }

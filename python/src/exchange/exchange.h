@@ -4,6 +4,7 @@
 #define NDB_EXCHANGE_H
 
 #include "array/array.h"
+#include "exchange/ranges.h"
 
 /* Python.h comes first. */
 #include "private/cuda_fence.h"
@@ -14,28 +15,37 @@ int init_import(void);
 extern PyMethodDef exchange_functions[], cuda_functions[];
 
 keyword_method array_dlpack, array_to_dlpack;
-simple_method array_dlpack_device, array_torch;
+simple_method array_dlpack_device, array_torch, array_numpy;
 int array_getbuffer(PyObject *, Py_buffer *, int);
 void array_releasebuffer(PyObject *, Py_buffer *);
 /* The value of Array.__dlpack_c_exchange_api__. */
 PyObject *own_table_capsule(void);
-/* A descriptor that does what the ordinary Array.__dlpack__ does, and is quicker to bind. */
-PyObject *quick_dlpack_method(PyObject *ordinary);
 
 /* The block of any tensor or buffer, for a call during which the caller keeps the object.
- * With in_place, a producer that would have to copy is refused, and note_write must follow.
+ * With in_place, a producer that would have to copy is refused, and note_write_to must follow.
  * Without it, a tensor that requires grad is lent read-only while gradients are off. */
 ndb_array *borrow_tensor(PyObject *object, bool in_place);
-/* Tells autograd that we have written to an object: a torch tensor, or an Array over one. */
+/* Tells autograd that we have written to an object's block, which may be NULL if it is unknown. */
+int note_write_to(PyObject *object, const ndb_array *block);
+/* The same for an Array, a block_capsule, or a torch tensor whose block is not at hand. */
 int note_write(PyObject *object);
 /* After a call that borrowed a producer's tensor, makes the producer wait for our work. */
 int order_hand_back(PyObject *producer, ndb_array *block);
 /* Ends borrow_tensor's loan. Go may have kept the block. NULL is ignored. */
 void return_tensor(PyObject *object, ndb_array *block);
+/* Makes a borrowed block safe from whatever Python code does to its object. Never raises. */
+void keep_loan(PyObject *object, ndb_array *block);
 
-/* These refuse what would lose its meaning as a number, or as bytes. */
+/* The tensor that a block was first imported from, borrowed, or NULL if that is not known. */
+PyObject *source_of(ndb_array *block);
+/* A framework's own view of source, with the layout of a borrowed block over its memory. Returns
+ * None if source is NULL or another framework's, or has no such view. */
+PyObject *view_of_source(PyObject *framework, ndb_array *block, PyObject *source);
+/* An object with its own reference to a borrowed block. */
+PyObject *block_capsule(ndb_array *block);
+
+/* Refuses what would lose its meaning as a number. */
 int check_number(PyObject *object, bool may_be_complex);
-int check_bytes(PyObject *object);
 
 /* ==== Within this layer ==== */
 
@@ -69,6 +79,7 @@ extern const char legacy_capsule_name[], versioned_capsule_name[];
 typedef struct export_request {
   bool versioned;
   bool ignores_read_only; /* The consumer would write to read-only memory. */
+  bool needs_alignment;   /* To 64 bytes. */
   bool unordered;         /* The consumer synchronizes by itself, and names no stream. */
   choice copy;
   ndb_device device;
@@ -77,6 +88,7 @@ typedef struct export_request {
 
 /* A managed tensor of a borrowed block, or of a copy where the request calls for one. */
 void *export_block(ndb_array *block, const export_request *);
+PyObject *export_capsule(ndb_array *block, const export_request *);
 
 /* ---- producer.c: what has been learnt about a type of tensor ---- */
 
@@ -89,11 +101,16 @@ typedef enum producer_kind {
   PRODUCER_REAL,   /* NumPy's bool, integer and float scalars. */
 } producer_kind;
 
+/* What a library's tensors are. If untold, only a versioned capsule can make one writable. */
+typedef enum mutability { UNTOLD, MUTABLE, IMMUTABLE } mutability;
+
 typedef struct producer {
   PyTypeObject *type;
   const exchange_table *table; /* NULL unless the type itself defines one. */
   keyword_method *host_dlpack; /* __dlpack__ of a built-in type with buffers, like ndarray. */
   producer_kind kind;
+  mutability mutability;
+  bool has_views; /* Whether its module in _frameworks can make views. */
 } producer;
 
 /* Never raises. */
@@ -101,7 +118,7 @@ producer producer_of(PyObject *tensor);
 /* Notes that the type's tensors can be outside host memory after all. */
 void producer_leaves_host(PyObject *tensor);
 
-/* ---- numpy.c, torch.c. Only those that return int can raise. ---- */
+/* ---- numpy.c, torch_read.c. Only those that return int can raise. ---- */
 
 enum { QUICK_DIMS = 8 };
 
@@ -114,12 +131,20 @@ typedef struct description {
 
 extern PyTypeObject *numpy_type; /* ndarray, once one has been seen, if its ABI is known. */
 producer_kind numpy_kind_of(PyTypeObject *);
-/* For an instance of numpy_type. describe_numpy gives false to ask for the general import. */
+/* Whether it is an instance of numpy_type, as the next four need. */
+bool is_numpy_array(PyObject *object);
+/* False asks for the general import. */
 bool describe_numpy(PyObject *array, description *out);
 bool numpy_is_read_only(PyObject *array);
+void *numpy_data(PyObject *array);
+/* The block that an array was made from, borrowed, or NULL. */
+ndb_array *block_under_numpy(PyObject *array);
 
+/* Whether torch has been imported. */
+bool find_torch(void);
 bool is_torch_type(PyTypeObject *);
-/* torch's table, for a subclass that is known to override nothing; otherwise NULL. */
+bool is_torch_tensor(PyObject *object);
+/* torch's table if it has one, for NULL or a subclass that is known to override nothing. */
 const exchange_table *torch_table_for(PyTypeObject *);
 /* For any object. False asks for the general import. */
 bool describe_torch(PyObject *object, bool is_input, description *out);
@@ -127,9 +152,48 @@ bool describe_torch(PyObject *object, bool is_input, description *out);
 bool is_plain_torch_tensor(PyObject *object);
 /* Refuses a view of a torch tensor that has no memory. */
 int check_has_storage(PyObject *tensor, const ndb_tensor *described);
-/* These do nothing unless the object, or the managed tensor, is torch's. */
-int note_torch_write(PyObject *object);
-void note_torch_export_write(const ndb_versioned *managed);
+/* The object's detached twin, if it is a plain tensor that is quickly seen to equal the block. */
+PyObject *detach_if_same(PyObject *object, const ndb_array *block);
+
+/* ---- torch_storage.c ---- */
+
+typedef struct guarded guarded;
+
+typedef struct storage_hold {
+  void *allocation;
+  guarded *guarded;
+} storage_hold;
+
+/* Keeps a tensor's present memory alive. release_storage must follow, even after a failure. */
+int hold_storage(PyObject *tensor, ndb_device device, storage_hold *out);
+void release_storage(storage_hold *);
+
+/* ---- writes.c ---- */
+
+/* A torch tensor whose version counter is bumped by any write of ours to its addresses. */
+typedef struct watch {
+  range addresses;
+  PyObject *tensor;
+  struct torch_counter *counter; /* In place of the tensor, or NULL. */
+} watch;
+
+/* The caller keeps the watch and the tensor until it calls unwatch_import. */
+void watch_import(watch *, PyObject *tensor, const ndb_array *block);
+void unwatch_import(watch *);
+/* Watches a new tensor until an alias is released, which only the caller and that tensor hold. */
+int watch_export(PyObject *tensor, ndb_array *alias);
+
+/* ---- keep.c ---- */
+
+typedef struct keeper keeper;
+
+/* Makes a borrowed block of an object last. A quick block becomes a full import even on failure. */
+int keep_import(PyObject *object, ndb_array *block);
+/* For each quick block that is made or freed. The first returns false for lack of memory. */
+bool reserve_keeper(void);
+void drop_reserved_keeper(void);
+/* The block in a block_capsule, borrowed. NULL for any other object. */
+ndb_array *block_in_capsule(PyObject *object);
 
 /* ---- torch_results.c ---- */
 
@@ -145,7 +209,8 @@ typedef struct import_request {
   choice copy, writable;
   const ndb_device *device; /* NULL keeps the producer's. */
   bool any_protocol;        /* Also buffers and the other protocols of asarray. */
-  bool is_input;            /* It is only read, and only during a call. */
+  bool is_loan;             /* It is for one call, and return_tensor will follow. */
+  bool is_input;            /* It is a loan that is only read. */
 } import_request;
 
 /* The block of an Array, a DLPack tensor or a capsule, with every check made. */
@@ -153,9 +218,12 @@ ndb_array *import_object(PyObject *object, const import_request *);
 /* Takes managed, even on failure. */
 ndb_array *import_managed(ndb_managed managed);
 ndb_array *import_buffer(PyObject *object);
-/* A full import of a NumPy array by the quick route; NULL, with no exception, if the
- * object needs the ordinary one. */
-ndb_array *import_numpy(PyObject *object);
+/* The block of an Array that a memoryview shows, borrowed, or NULL. Never raises. */
+ndb_array *block_under_memoryview(PyObject *memoryview);
+/* These give a quick block, which must be kept or given to return_tensor, or else NULL with no
+ * exception. */
+ndb_array *lend_described(const description *);
+ndb_array *borrow_quickly(PyObject *object, bool is_input);
 
 /* ---- cupy.c ---- */
 

@@ -22,6 +22,8 @@ static const char *sharing_hazard(const ndb_array *block, const export_request *
   if (tensor->dtype.code == NDB_COMPLEX && tensor->dtype.bits == 128 &&
       (uintptr_t)tensor->data % 16 != 0 && ndb_num_elements(tensor) > 0)
     return "complex128 that is not aligned to 16 bytes crashes torch";
+  if (request->needs_alignment && (uintptr_t)tensor->data % 64 != 0)
+    return "memory that is not aligned to 64 bytes aborts TensorFlow";
   return NULL;
 }
 
@@ -92,6 +94,23 @@ static void destroy_capsule(PyObject *capsule) {
     discard_export((ndb_managed){PyCapsule_GetPointer(capsule, name), versioned});
 }
 
+PyObject *export_capsule(ndb_array *block, const export_request *request) {
+  void *managed = export_block(block, request);
+  if (!managed) return NULL;
+  PyObject *capsule = PyCapsule_New(
+      managed, request->versioned ? versioned_capsule_name : legacy_capsule_name, destroy_capsule);
+  if (!capsule) discard_export((ndb_managed){managed, request->versioned});
+  return capsule;
+}
+
+/* DLPack does not say who is asking. torch.from_dlpack is written in Python, so its frame does. */
+__attribute__((noinline)) static bool is_called_by_torch(void) {
+  PyObject *globals = PyEval_GetGlobals();
+  PyObject *name = globals ? PyDict_GetItemString(globals, "__name__") : NULL;
+  return name && PyUnicode_Check(name) &&
+         PyUnicode_CompareWithASCIIString(name, "torch.utils.dlpack") == 0;
+}
+
 /* device is NULL for the array's own. */
 static inline PyObject *make_capsule(PyObject *self, export_request *request,
                                      const ndb_device *device) {
@@ -103,12 +122,8 @@ static inline PyObject *make_capsule(PyObject *self, export_request *request,
    */
   if (request->device.type == NDB_CPU && ndb_device_is_cuda(block->tensor.device))
     request->stream = NULL;
-  void *managed = export_block(block, request);
-  if (!managed) return NULL;
-  PyObject *capsule = PyCapsule_New(
-      managed, request->versioned ? versioned_capsule_name : legacy_capsule_name, destroy_capsule);
-  if (!capsule) discard_export((ndb_managed){managed, request->versioned});
-  return capsule;
+  if (block->flags & NDB_FLAG_READ_ONLY) request->ignores_read_only = is_called_by_torch();
+  return export_capsule(block, request);
 }
 
 /* Reads the first `count` items of a pair of integers. */
@@ -184,7 +199,10 @@ PyObject *array_to_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t narg
   if (parse_arguments(&signature, args, nargs, kwnames, &value) < 0 ||
       parse_choice(value, "versioned", &versioned) < 0)
     return NULL;
-  return make_capsule(self, &(export_request){.versioned = versioned == CHOICE_YES}, NULL);
+  export_request request = {.versioned = versioned == CHOICE_YES};
+  /* TensorFlow takes nothing but such a capsule. */
+  request.needs_alignment = !request.versioned && peek_module(names.tensorflow);
+  return make_capsule(self, &request, NULL);
 }
 
 PyObject *array_dlpack_device(PyObject *self, PyObject *unused) {

@@ -38,7 +38,7 @@ static PyObject *copy(PyObject *module, PyObject *const *args, Py_ssize_t nargs,
   ndb_array *dst = borrow_tensor(values[0], true);
   ndb_array *src = dst ? borrow_tensor(values[1], false) : NULL;
   int status = src ? CALL_GO_UNLOCKED(ndb_copy, dst, src) : -1;
-  if (status == 0) status = note_write(values[0]);
+  if (status == 0) status = note_write_to(values[0], dst);
   if (status == 0 && src->fence) status = order_hand_back(values[1], src);
   if (status == 0 && dst->fence) status = order_hand_back(values[0], dst);
   return_tensor(values[1], src);
@@ -76,8 +76,8 @@ PyMethodDef exchange_functions[] = {
      "from_dlpack(x, /, *, device=None, copy=None, writable=None)\n--\n\n"
      "Return an Array over the memory of x: a DLPack tensor or a raw capsule.\n\n"
      "copy=True always copies, and copy=False raises BufferError rather than copy.\n"
-     "A legacy capsule cannot say whether writing is safe, so its array is read-only\n"
-     "unless writable=True. writable=False makes any array read-only."},
+     "JAX's and TensorFlow's tensors are read-only unless writable=True, and so is a\n"
+     "legacy capsule of an unknown library. writable=False makes any array read-only."},
     {"asarray", asarray, METH_O,
      "asarray(x, /)\n--\n\n"
      "Return an Array over the memory of x, or x itself if it is one.\n\n"

@@ -151,9 +151,8 @@ static inline imported from_table(PyObject *tensor, const producer *producer) {
 static inline imported from_known_type(PyObject *tensor, const producer *producer) {
   if (producer->table) return from_table(tensor, producer);
   if (!producer->host_dlpack) return (imported){0};
-  imported result = {import_numpy(tensor), false};
-  if (result.block) return result;
-  result = from_result(producer->host_dlpack(tensor, &max_version, 0, max_version_keyword));
+  imported result =
+      from_result(producer->host_dlpack(tensor, &max_version, 0, max_version_keyword));
   if (!result.block && PyErr_ExceptionMatches(PyExc_TypeError)) PyErr_Clear();
   if (!result.block || ndb_device_is_host(result.block->tensor.device)) return result;
   producer_leaves_host(tensor); /* It needed a stream. */
@@ -167,8 +166,7 @@ static bool is_on_our_gpu(const ndb_array *block) {
 }
 
 /* Returns no block and no exception if the object has nothing to do with DLPack. */
-static inline imported from_producer(PyObject *object, producer producer,
-                                     const import_request *request) {
+static imported from_protocol(PyObject *object, producer producer, const import_request *request) {
   bool as_it_is = request->copy != CHOICE_YES && !request->device;
   if (as_it_is || producer.table) {
     imported result = from_known_type(object, &producer);
@@ -186,11 +184,40 @@ static inline imported from_producer(PyObject *object, producer producer,
   return ordered(with_storage(result, object, &producer), NULL);
 }
 
-static imported as_read_only(imported result) {
+/* access is some of READ_ONLY and FROM_LEGACY. */
+static imported with_access(imported result, uint64_t access) {
   ndb_array *block = result.block;
-  if (block && !result.copied)
-    result.block = relabel_block(block, block->tensor.dtype, block->flags | NDB_FLAG_READ_ONLY);
+  if (!block || result.copied) return result;
+  uint64_t others = block->flags & ~(NDB_FLAG_READ_ONLY | NDB_FLAG_FROM_LEGACY);
+  return (imported){relabel_block(block, block->tensor.dtype, others | access), false};
+}
+
+/* NumPy before 2.1 refuses to export a read-only array, but has a buffer for it. */
+static imported from_read_only_numpy(PyObject *array) {
+  PyObject *refusal = take_exception(), *text = PyObject_Str(refusal);
+  const char *words = text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
+  imported result = {words && strstr(words, "readonly") ? import_buffer(array) : NULL, false};
+  Py_XDECREF(text);
+  if (result.block || PyErr_ExceptionMatches(PyExc_BufferError))
+    Py_DECREF(refusal);
+  else
+    restore_exception(refusal);
   return result;
+}
+
+/* Whether a tensor may be written is a fact about its library, which a capsule may not tell. */
+static imported from_producer(PyObject *object, producer producer, const import_request *request) {
+  imported result = from_protocol(object, producer, request);
+  if (is_numpy_array(object) && numpy_is_read_only(object)) {
+    if (!result.block && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_BufferError))
+      result = from_read_only_numpy(object);
+    return with_access(result, NDB_FLAG_READ_ONLY);
+  }
+  if (!result.block) return result;
+  if (producer.mutability == IMMUTABLE)
+    return with_access(result, NDB_FLAG_READ_ONLY | NDB_FLAG_FROM_LEGACY);
+  bool is_untold = result.block->flags & NDB_FLAG_FROM_LEGACY;
+  return is_untold && producer.mutability == MUTABLE ? with_access(result, 0) : result;
 }
 
 /* Takes an answer from _frameworks, and raises it if it is a string. NULL passes through. */
@@ -209,16 +236,19 @@ static imported from_prepared(PyObject *object, const import_request *request) {
       unless_refused(CALL_PYTHON("ndbridge._frameworks", "prepare", object, is_input));
   if (!tensor) return (imported){0};
   imported result = from_producer(tensor, producer_of(tensor), request);
-  if (tensor != object) result = as_read_only(result);
+  if (tensor != object) result = with_access(result, NDB_FLAG_READ_ONLY);
   KEEPING_EXCEPTION(Py_DECREF(tensor));
   return result;
 }
 
 /* torch's error may describe only a symptom, as under vmap. Ours then replaces it. */
 static void name_the_cause(PyObject *tensor) {
-  if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)) return;
+  if (!PyErr_Occurred() || !PyErr_ExceptionMatches(PyExc_Exception) ||
+      PyErr_ExceptionMatches(PyExc_MemoryError))
+    return;
   PyObject *symptom = take_exception();
-  if (discard_result(unless_refused(CALL_PYTHON("ndbridge._frameworks", "refusal", tensor))) == 0)
+  PyObject *cause = CALL_PYTHON("ndbridge._frameworks.torch", "cause_of", tensor, symptom);
+  if (discard_result(unless_refused(cause)) == 0)
     restore_exception(symptom);
   else
     Py_XDECREF(symptom);
@@ -231,14 +261,13 @@ static inline imported from_dlpack_object(PyObject *object, const import_request
     return (imported){order_capsule(result.block), result.copied};
   }
   producer producer = producer_of(object);
-  if (producer.kind == PRODUCER_MASKED ||
-      (producer.kind == PRODUCER_TIME && request->any_protocol) ||
-      (producer.kind == PRODUCER_TORCH && !is_plain_torch_tensor(object)))
-    return from_prepared(object, request);
-  imported result = from_producer(object, producer, request);
+  bool may_mean_more = producer.kind == PRODUCER_MASKED ||
+                       (producer.kind == PRODUCER_TIME && request->any_protocol) ||
+                       (producer.kind == PRODUCER_TORCH && !is_plain_torch_tensor(object));
+  imported result =
+      may_mean_more ? from_prepared(object, request) : from_producer(object, producer, request);
   if (!result.block && producer.kind == PRODUCER_TORCH) name_the_cause(object);
-  bool is_protected = producer.kind == PRODUCER_NUMPY && numpy_type && numpy_is_read_only(object);
-  return is_protected ? as_read_only(result) : result;
+  return result;
 }
 
 /* What asarray tries when DLPack is missing, or has refused with the pending exception. */
@@ -291,13 +320,29 @@ static ndb_array *enforce_request(PyObject *object, imported result,
   return relabel_block(block, block->tensor.dtype, flags);
 }
 
+/* Takes the block. NULL passes through. */
+static inline ndb_array *kept(PyObject *object, ndb_array *block) {
+  if (!block || keep_import(object, block) == 0) return block;
+  release_block(block);
+  return NULL;
+}
+
 ndb_array *import_object(PyObject *object, const import_request *request) {
+  bool may_be_quick = !request->is_loan && request->copy != CHOICE_YES && !request->device;
+  ndb_array *block = may_be_quick ? borrow_quickly(object, false) : NULL;
+  if (block) {
+    block = kept(object, block);
+    return block ? enforce_request(object, (imported){block, false}, request) : NULL;
+  }
   imported result = from_dlpack_object(object, request);
   if (!result.block && request->any_protocol) result.block = from_other_protocols(object);
-  if (result.block) return enforce_request(object, result, request);
+  if (result.block) {
+    block = enforce_request(object, result, request);
+    return request->is_loan || result.copied ? block : kept(object, block);
+  }
   if (PyErr_Occurred()) return NULL;
   if (request->any_protocol) return raise_wrong_type("want a tensor or a buffer", object);
   return raise_wrong_type_as(
-      no_dlpack_error, "want an object with __dlpack__ or a capsule (asarray also takes buffers)",
-      object);
+      PyExc_AttributeError,
+      "want an object with __dlpack__ or a capsule (asarray also takes buffers)", object);
 }

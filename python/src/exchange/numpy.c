@@ -1,4 +1,4 @@
-/* What the extension knows of NumPy: its types, and how to read an array's C struct.
+/* What the extension knows of NumPy: its types, and how to read and make an array's C struct.
  * The rest is in _frameworks/numpy.py. */
 #include "exchange/exchange.h"
 
@@ -60,6 +60,23 @@ producer_kind numpy_kind_of(PyTypeObject *type) {
   return is_real ? PRODUCER_REAL : PRODUCER_OTHER;
 }
 
+bool is_numpy_array(PyObject *object) {
+  return numpy_type && PyObject_TypeCheck(object, numpy_type);
+}
+
+void *numpy_data(PyObject *object) { return ((numpy_array *)object)->data; }
+
+ndb_array *block_under_numpy(PyObject *object) {
+  while (object && is_numpy_array(object)) object = ((numpy_array *)object)->base;
+  if (!object) return NULL;
+  if (PyMemoryView_Check(object)) return block_under_memoryview(object);
+  if (!PyCapsule_CheckExact(object)) return NULL;
+  const char *name = PyCapsule_GetName(object); /* np.from_dlpack moves a tensor to its own. */
+  bool versioned = name && strcmp(name, "numpy_dltensor_versioned") == 0;
+  if (!versioned && (!name || strcmp(name, "numpy_dltensor") != 0)) return block_in_capsule(object);
+  return ndb_managed_block((ndb_managed){PyCapsule_GetPointer(object, name), versioned});
+}
+
 bool numpy_is_read_only(PyObject *object) {
   unsigned flags = ((numpy_array *)object)->flags;
   return (flags & (numpy_writable | numpy_warns_on_write)) != numpy_writable;
@@ -84,4 +101,64 @@ bool describe_numpy(PyObject *object, description *out) {
     all_strides |= array->strides[axis];
   }
   return (all_strides & (dtype.bits / 8 - 1)) == 0; /* Otherwise they count no whole elements. */
+}
+
+/* ---- Array.numpy ---- */
+
+/* Entries of NumPy's table of C functions, whose places its ABI fixes. */
+static struct {
+  PyObject *(*dtype_from_number)(int);
+  PyObject *(*new_array)(PyTypeObject *, PyObject *dtype, int ndim, const int64_t *shape,
+                         const int64_t *strides, void *data, int flags, PyObject *);
+  int (*set_base)(PyObject *array, PyObject *base);
+} api;
+
+static int find_api(void) {
+  enum { DTYPE_FROM_NUMBER = 45, NEW_ARRAY = 94, SET_BASE = 282 };
+  PyObject *capsule = CALL_PYTHON("ndbridge._frameworks.numpy", "c_api", NULL);
+  if (!capsule) return -1;
+  if (!numpy_type) find_numpy_type(peek_module(names.numpy));
+  void **table = numpy_type && capsule != Py_None ? PyCapsule_GetPointer(capsule, NULL) : NULL;
+  if (table) {
+    api.dtype_from_number = table[DTYPE_FROM_NUMBER];
+    api.new_array = table[NEW_ARRAY];
+    api.set_base = table[SET_BASE];
+  }
+  Py_DECREF(capsule);
+  return PyErr_Occurred() ? -1 : 0;
+}
+
+static int number_of(ndb_dtype dtype) {
+  for (size_t number = 0; number < sizeof numpy_dtypes / sizeof *numpy_dtypes; number++)
+    if (memcmp(&numpy_dtypes[number], &dtype, sizeof dtype) == 0) return (int)number;
+  return -1;
+}
+
+static PyObject *new_numpy_array(ndb_array *block, int number) {
+  const ndb_tensor *tensor = &block->tensor;
+  int64_t strides[NDB_MAX_DIMS];
+  for (int axis = 0; axis < tensor->ndim; axis++)
+    strides[axis] = tensor->strides[axis] * (tensor->dtype.bits / 8);
+  int flags = block->flags & NDB_FLAG_READ_ONLY ? 0 : numpy_writable;
+  PyObject *base = block_capsule(block), *dtype = base ? api.dtype_from_number(number) : NULL;
+  /* new_array takes the dtype, and set_base the base, even on failure. */
+  PyObject *array = dtype ? api.new_array(numpy_type, dtype, tensor->ndim, tensor->shape, strides,
+                                          tensor->data, flags, NULL)
+                          : NULL;
+  if (!array)
+    Py_XDECREF(base);
+  else if (api.set_base(array, base) < 0)
+    Py_CLEAR(array);
+  return array;
+}
+
+PyObject *array_numpy(PyObject *self, PyObject *unused) {
+  TAKE_TURN();
+  (void)unused;
+  ndb_array *block = api.new_array || find_api() == 0 ? peek_block(self) : NULL;
+  if (!block) return NULL;
+  int number = number_of(block->tensor.dtype);
+  if (api.new_array && number >= 0 && block->tensor.device.type == NDB_CPU && block->tensor.data)
+    return new_numpy_array(block, number);
+  return CALL_PYTHON("ndbridge._frameworks.numpy", "from_array", self);
 }

@@ -18,6 +18,22 @@ static keyword_method *direct_dlpack(PyObject *tensor) {
   return (keyword_method *)(void (*)(void))function;
 }
 
+/* Returns false if Python could not answer, as for lack of memory. */
+static bool ask_about_library(producer *found) {
+  PyObject *type = (PyObject *)found->type;
+  if (!PyObject_HasAttr(type, names.__dlpack__)) return true;
+  PyObject *traits = CALL_PYTHON("ndbridge._frameworks", "traits", type);
+  if (!traits) {
+    clear_error();
+    return false;
+  }
+  PyObject *is_mutable = PyTuple_GetItem(traits, 1);
+  found->has_views = PyTuple_GetItem(traits, 0) == Py_True;
+  if (is_mutable != Py_None) found->mutability = is_mutable == Py_True ? MUTABLE : IMMUTABLE;
+  Py_DECREF(traits);
+  return true;
+}
+
 static producer inspect_type(PyObject *tensor) {
   PyTypeObject *type = Py_TYPE(tensor);
   PyObject *object = (PyObject *)type;
@@ -36,6 +52,7 @@ producer producer_of(PyObject *tensor) {
   for (producer *known = cache; known < cache + CACHE_SIZE; known++)
     if (known->type == Py_TYPE(tensor)) return *known;
   producer found = inspect_type(tensor);
+  if (!ask_about_library(&found)) return found;
   PyObject *evicted = (PyObject *)cache[oldest].type;
   Py_INCREF((PyObject *)found.type);
   cache[oldest] = found;
@@ -54,9 +71,4 @@ int check_number(PyObject *object, bool may_be_complex) {
     return 0;
   PyObject *complex = may_be_complex ? Py_True : Py_False;
   return discard_result(CALL_PYTHON("ndbridge._array.elements", "check_number", object, complex));
-}
-
-int check_bytes(PyObject *object) {
-  if (PyBytes_Check(object) || PyByteArray_Check(object)) return 0;
-  return discard_result(CALL_PYTHON("ndbridge._array.elements", "check_bytes", object));
 }

@@ -19,6 +19,8 @@ typedef void *const *torch_tensor;
   X(void *const *, version_counter, (torch_tensor), \
     "_ZN5torch8autograd4impl15version_counterERKN2at6TensorE") \
   X(void, bump_version, (torch_tensor), "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE") \
+  X(void, count_allocation, (void *), "_ZN3c1027maybeApplyRefcountedDeleterERKNS_7StorageE") \
+  X(void, release_allocation, (void *), "_ZN3c1018refcounted_deleterEPv") \
   X(bool, is_profiled, (void), "_ZN2at12hasCallbacksEv") \
   X(bool, is_included, (uint16_t), "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE") \
   X(bool, is_excluded, (uint16_t), "_ZN3c104impl28tls_is_dispatch_key_excludedENS_11DispatchKeyE") \
@@ -50,5 +52,25 @@ static inline torch_tensor unwrap_torch(PyObject *object) {
 
 /* Whether any tensor could have a forward-mode tangent. */
 bool torch_is_in_dual_level(void);
+/* False for a tensor that is sparse, nested, a transform's wrapper, empty, or without memory. */
+bool torch_has_data(torch_tensor);
+/* A new reference to the tensor behind one of torch's own exports, or NULL. Never raises, and needs
+ * no is_usable. */
+PyObject *torch_tensor_behind(ndb_managed);
+
+/* A tensor's version counter, borrowed. An inference tensor has none, and NULL is not bumped. */
+typedef struct torch_counter torch_counter;
+torch_counter *torch_counter_of(PyObject *tensor);
+void bump_torch_counter(torch_counter *);
+void retain_torch_counter(torch_counter *);
+void release_torch_counter(torch_counter *);
+
+/* A reference to a tensor's memory itself, for release_allocation. It gives the storage another
+ * deleter, so it returns NULL for shared, pinned and GPU memory, which torch knows by theirs. */
+void *retain_torch_allocation(PyObject *tensor);
+/* Makes a tensor's storage refuse to be resized, until what this returns is thawed. The caller
+ * keeps the storage alive. NULL means that it refuses already. */
+void *freeze_torch_storage(PyObject *tensor);
+void thaw_torch_storage(void *frozen);
 
 #endif

@@ -71,6 +71,7 @@ class Library:
 
 class NumPy(Library):
     take = staticmethod(np.from_dlpack)
+    legacy_only = np.lib.NumpyVersion(np.__version__) < "2.1.0"
 
     def make(self, x):
         return x if x.dtype.name in STANDARD else None
@@ -95,8 +96,12 @@ class Torch(Library):
 
 
 class Jax(Library):
-    take = staticmethod(jax.dlpack.from_dlpack)
     legacy_only, alignment = True, 64
+
+    def take(self, a):
+        if jax.__version_info__ < (0, 8, 1) and not a.is_contiguous():
+            raise BufferError("this JAX misreads any other layout, so only a.jax() is safe")
+        return jax.dlpack.from_dlpack(a)
 
     def make(self, x):
         return jax.device_put(x.copy()) if x.flags.c_contiguous and x.flags.writeable else None
@@ -106,7 +111,8 @@ class Jax(Library):
 
 
 class Arrow(Library):
-    take = staticmethod(pa.Tensor.from_dlpack)
+    def take(self, a):
+        return pa.Tensor.from_dlpack(a)
 
     def make(self, x):
         if x.dtype.name not in STANDARD or x.dtype.kind in "bc" or min((0, *x.strides)) < 0:
@@ -123,7 +129,7 @@ class TvmFfi(Library):
 
     def make(self, x):
         tensor = Torch().make(x)
-        return None if tensor is None else tvm_ffi.from_dlpack(tensor)
+        return None if tensor is None or refuses_directly(tensor) else tvm_ffi.from_dlpack(tensor)
 
     def read(self, t):
         tensor = raw.peek(t.__dlpack__()).tensor  # It cannot name a complex dtype.
@@ -145,9 +151,7 @@ class TensorFlow(Library):
         self.tf = tensorflow
 
     def take(self, a):
-        # It aborts on first use of a tensor that is not aligned: see docs/interop.md.
-        source = a if a.data_ptr() % 64 == 0 else a.astype(a.dtype)
-        return self.tf.experimental.dlpack.from_dlpack(source.to_dlpack())
+        return self.tf.experimental.dlpack.from_dlpack(a.to_dlpack())
 
     def make(self, x):
         if x.dtype.name not in [*STANDARD, "bfloat16"] or not x.flags.c_contiguous:
@@ -163,14 +167,17 @@ def may_copy(a, consumer):
     """The documented reasons for a copy."""
     return (
         min((0, *a.stride())) < 0
-        or (a.readonly and consumer.legacy_only)
+        or (a.readonly and (consumer.legacy_only or isinstance(consumer, Torch)))
         or a.data_ptr() % consumer.alignment != 0
     )
 
 
 def refuses_directly(tensor):
     try:
-        tensor.__dlpack__(max_version=(1, 0))
+        try:
+            tensor.__dlpack__(max_version=(1, 0))
+        except TypeError:
+            tensor.__dlpack__()
     except Exception:
         return True
     return False
@@ -209,6 +216,8 @@ def main():
         "pyarrow": Arrow(),
         "tvm-ffi": TvmFfi(),
     }
+    if not hasattr(pa.Tensor, "from_dlpack"):
+        del libraries["pyarrow"]
     if "--tensorflow" in sys.argv:
         libraries["TensorFlow"] = TensorFlow()
     print("| From \\ to | " + " | ".join(libraries) + " |")

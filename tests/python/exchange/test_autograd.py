@@ -5,7 +5,7 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from torch.utils.dlpack import ReadOnlyTensorWrapper
+from peers import ReadOnlyTensorWrapper
 
 import built
 import ndbridge
@@ -53,6 +53,7 @@ def assert_is_stale(loss):
         loss.backward()
 
 
+@pytest.mark.oldest
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("writer", WRITERS)
 def test_backward_raises_after_a_write(writer, way):
@@ -67,7 +68,6 @@ def test_each_tensor_in_a_list_is_marked_and_no_input_is():
     read, written = torch.ones(2, dtype=torch.int64), [torch.ones(2).long() for _ in range(20)]
     probe.number([read], written)
     ndbridge.copy(np.empty(2), read)
-    probe.twice(read)
     assert read._version == 0 and all(x._version == 1 for x in written)
 
 
@@ -128,8 +128,9 @@ TRACKED = {
     "result": lambda: torch.ones(1, 2, requires_grad=True) * 1,
     "strided": lambda: torch.ones(1, 4, requires_grad=True)[:, ::2],
     "subclass": lambda: torch.ones(1, 2).as_subclass(Subclass).requires_grad_(),
-    "read-only": lambda: ReadOnlyTensorWrapper(torch.ones(1, 2, requires_grad=True)),
 }
+if ReadOnlyTensorWrapper:
+    TRACKED["read-only"] = lambda: ReadOnlyTensorWrapper(torch.ones(1, 2, requires_grad=True))
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])

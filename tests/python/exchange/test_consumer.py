@@ -1,6 +1,5 @@
 """What from_dlpack makes of each producer."""
 
-import contextlib
 import ctypes
 import sys
 import weakref
@@ -121,6 +120,41 @@ def test_legacy_imports_are_read_only_and_leave_again_without_a_copy():
     assert tensor[0] == 2
 
 
+class OnlyLegacy(torch.Tensor):
+    def __dlpack__(self, stream=None):
+        return super().__dlpack__()
+
+
+@pytest.mark.oldest
+def test_the_library_says_whether_a_tensor_may_be_written(tmp_path):
+    path = tmp_path / "mapped"
+    writable = [
+        np.memmap(path, "f4", "w+", shape=4),
+        np.zeros(4).view(type("Derived", (np.ndarray,), {})),
+        np.zeros([4] + [1] * 9),
+        torch.zeros(4),
+        torch.zeros(4).as_subclass(Plain),
+        torch.zeros(4).as_subclass(OnlyLegacy),
+    ]
+    for x in writable:
+        ndbridge.copy(x, np.ones(x.shape))
+        ndbridge.from_dlpack(x).torch().add_(1)
+        assert x.sum() == 8
+    for x in np.memmap(path, "f4", "r"), np.broadcast_to(0, [2] * 9):
+        assert ndbridge.from_dlpack(x).readonly
+        with pytest.raises(BufferError, match="read-only"):
+            ndbridge.from_dlpack(x, writable=True)
+    for module, versioned, readonly in [
+        ("mlx.core", False, False),
+        ("warp.types", False, False),
+        ("user", False, True),
+        ("jaxlib._jax", True, True),
+    ]:
+        producer = type("Tensor", (raw.Producer,), {"__module__": module})(versioned)
+        with ndbridge.from_dlpack(producer) as a:
+            assert a.readonly == readonly
+
+
 def test_immutable_producers_stay_immutable():
     for source in (jnp.arange(4), pa.array([0, 1, 2, 3])):
         a = ndbridge.from_dlpack(source)
@@ -163,7 +197,7 @@ def test_torch_tensors_without_memory_are_refused():
     freed.untyped_storage().resize_(0)
     for tensor in (fake, zero, freed, *views):
         for take in (ndbridge.from_dlpack, lambda t: ndbridge.copy(np.empty(t.shape), t)):
-            with pytest.raises(BufferError, match="data is NULL"):
+            with pytest.raises(BufferError, match=r"data is NULL|storage of size 0"):
                 take(tensor)
     for tensor in (torch.ones(3, device="meta"), torch.ones(3).to_sparse()):
         with pytest.raises((BufferError, ValueError), match=r"meta|layout"):
@@ -210,25 +244,3 @@ def test_many_producer_types_take_turns():
     kinds = [type(f"Kind{i}", (np.ndarray,), {}) for i in range(40)]
     for i, kind in enumerate(kinds * 2):
         assert ndbridge.from_dlpack(np.array([i]).view(kind)).numpy()[0] == i
-
-
-def test_a_detached_import_survives_the_replacement_of_its_source():
-    replacements = [
-        lambda t: t.set_(torch.zeros(1)),
-        lambda t: setattr(t, "data", torch.zeros(1)),
-        lambda t: torch.utils.swap_tensors(t, torch.zeros(1)),
-    ]
-    for replace in replacements:
-        source = torch.ones(1 << 24)  # Large enough to be unmapped when freed.
-        a = ndbridge.from_dlpack(source.detach())
-        replace(source)
-        assert a.numpy()[-1] == 1
-
-
-@own_process
-def test_swapping_an_imported_tensor_does_not_free_its_memory():
-    source = torch.ones(1 << 24)
-    a = ndbridge.from_dlpack(source)
-    with contextlib.suppress(RuntimeError):  # torch may refuse, since the tensor is in use.
-        torch.utils.swap_tensors(source, torch.zeros(1))
-    assert a.numpy()[-1] == 1

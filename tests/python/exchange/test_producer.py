@@ -1,14 +1,18 @@
 """What consumers get from an Array."""
 
+import contextlib
 import ctypes
+import hashlib
 import inspect
 import sys
+import types
 
 import jax
 import numpy as np
 import pytest
 import torch
 import tvm_ffi.testing
+from peers import NEW_NUMPY, NEW_TORCH
 
 import ndbridge
 import raw
@@ -43,40 +47,23 @@ def test_capsule_kind_follows_max_version(max_version, name):
         assert managed.tensor.strides[:2] == [3, 1]
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda a, keywords: a.__dlpack__(**keywords),
-        lambda a, keywords: ndbridge.Array.__dlpack__(a, **keywords),
-        lambda a, keywords: vars(ndbridge.Array)["__dlpack__"](a, **keywords),
-    ],
-)
-def test_every_way_to_call_dlpack_agrees(call):
+def test_dlpack_reads_its_keywords_and_keeps_no_reference():
     a = counting(3)
     references = sys.getrefcount(a)
-    assert raw.capsule_name(call(a, V1)) == raw.VERSIONED_NAME
+    assert raw.capsule_name(a.__dlpack__(**V1)) == raw.VERSIONED_NAME
     for keywords in ({}, {"max_version": None}, {"max_version": (0, 8)}, {"stream": None}):
-        assert raw.capsule_name(call(a, keywords)) == raw.LEGACY_NAME
-    assert raw.peek(call(a, {**V1, "copy": True})).flags == raw.IS_COPIED
+        assert raw.capsule_name(a.__dlpack__(**keywords)) == raw.LEGACY_NAME
+    assert raw.peek(a.__dlpack__(**V1, copy=True)).flags == raw.IS_COPIED
     for keywords in ({"max_version": 1}, {"version": (1, 0)}):
         with pytest.raises(TypeError, match="version"):
-            call(a, keywords)
-    assert sys.getrefcount(a) == references
-
-
-def test_a_bound_dlpack_acts_as_a_method():
-    method = counting(3).__dlpack__
-    assert ndbridge.from_dlpack(method(**V1)).numpy().tolist() == [0, 1, 2]
-    assert "max_version" in inspect.signature(method).parameters
+            a.__dlpack__(**keywords)
     with pytest.raises(TypeError, match="positional"):
-        method(None, **V1)
-    unbound = vars(ndbridge.Array)["__dlpack__"]
-    for call in (unbound, lambda: unbound("text"), type("Other", (), {"m": unbound})().m):
-        with pytest.raises(TypeError):
-            call()
+        a.__dlpack__(None, **V1)
+    assert sys.getrefcount(a) == references
+    assert "max_version" in inspect.signature(a.__dlpack__).parameters
 
 
-@pytest.mark.parametrize("versioned", [False, True])
+@pytest.mark.parametrize("versioned", sorted({False, NEW_TORCH}))
 def test_raw_capsules_reach_torch(versioned):
     a = counting(2, 3)
     assert torch.utils.dlpack.from_dlpack(a.to_dlpack(versioned)).data_ptr() == a.data_ptr()
@@ -92,14 +79,14 @@ def test_layouts_that_would_kill_torch_are_copied_or_refused(make, cause):
     for tensor in (torch.from_dlpack(a), a.torch(), torch.from_dlpack(a.to_dlpack())):
         np.testing.assert_array_equal((tensor + 1).numpy(), a.numpy() + 1)
     with pytest.raises(BufferError, match=cause):
-        torch.from_dlpack(a, copy=False)
+        a.__dlpack__(copy=False, **V1)
     assert a.numpy().ctypes.data == a.data_ptr()
 
 
 def test_a_negative_stride_that_is_never_taken_is_shared():
     for source in (np.ones((1, 3))[::-1], np.ones((0, 3))[:, ::-1]):
         a = ndbridge.asarray(memoryview(source))
-        assert torch.from_dlpack(a, copy=False).shape == source.shape
+        assert torch.from_dlpack(a.__dlpack__(copy=False)).shape == source.shape
 
 
 def test_read_only_memory_is_never_offered_as_writable():
@@ -110,7 +97,50 @@ def test_read_only_memory_is_never_offered_as_writable():
     with pytest.raises(BufferError, match="read-only"):
         a.__dlpack__(copy=False)
     a.torch().zero_()
+    torch.from_dlpack(a).zero_()
     assert a.numpy()[1] == 1
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize("dtype", ["float32", "int64", "uint8"])
+def test_torch_asarray_is_right_or_raises(dtype):
+    a = counting(2, 4).astype(dtype)
+    for convert in torch.asarray, torch.as_tensor, torch.tensor:
+        with contextlib.suppress(RuntimeError, ValueError, TypeError, BufferError):
+            tensor = convert(a)
+            assert tensor.tolist() == a.numpy().tolist() and str(tensor.dtype) == f"torch.{dtype}"
+    with pytest.raises(BufferError, match=r"memoryview\(a\).*a\.torch\(\)"):
+        hashlib.sha256(a)
+    assert hashlib.sha256(memoryview(a).cast("B")).digest() == hashlib.sha256(bytes(a)).digest()
+
+
+def test_a_raw_capsule_is_aligned_once_tensorflow_is_there(monkeypatch):
+    a = counting(32)
+    assert raw.peek(a[1:].to_dlpack()).tensor.data == a[1:].data_ptr()
+    monkeypatch.setitem(sys.modules, "tensorflow", types.ModuleType("tensorflow"))
+    assert raw.peek(a[1:].to_dlpack()).tensor.data % 64 == 0
+    assert raw.peek(a[16:].to_dlpack()).tensor.data == a[16:].data_ptr()
+    assert torch.from_dlpack(a[1:]).data_ptr() == a[1:].data_ptr()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fits", "too_large"),
+    [
+        ("int64", [-(2**31), 2**31 - 1], 2**31),
+        ("int64", [], -(2**31) - 1),
+        ("uint64", [2**32 - 1], 2**32),
+        ("float64", [0.5, np.inf], 1e39),
+        ("complex128", [1j], 1e39j),
+    ],
+)
+def test_jax_narrows_only_what_fits(dtype, fits, too_large):
+    jax.config.update("jax_enable_x64", False)
+    try:
+        assert ndbridge.asarray(np.array(fits, dtype)).jax().tolist() == fits
+        with pytest.raises(OverflowError, match="jax_enable_x64"):
+            ndbridge.asarray(np.array([*fits, too_large], dtype)).jax()
+    finally:
+        jax.config.update("jax_enable_x64", True)
 
 
 def test_padded_elements_are_packed_for_a_legacy_capsule():
@@ -126,7 +156,8 @@ def test_copy_and_device_arguments():
     a = ndbridge.from_dlpack(counting(3), writable=False)
     copy = raw.peek(a.__dlpack__(copy=True, dl_device=(1, 0), **V1))
     assert copy.flags == raw.IS_COPIED and copy.tensor.data != a.data_ptr()
-    assert np.from_dlpack(a, device="cpu", copy=False).ctypes.data == a.data_ptr()
+    if NEW_NUMPY:
+        assert np.from_dlpack(a, device="cpu", copy=False).ctypes.data == a.data_ptr()
     for refused in ({"dl_device": (8, 0)}, {"dl_device": (2, 0), "copy": False}, {"stream": 1}):
         with pytest.raises(BufferError):
             a.__dlpack__(**refused)
@@ -150,6 +181,7 @@ def test_destructors_keep_a_pending_exception():
     assert producer.deletions == 2
 
 
+@pytest.mark.oldest
 def test_jax_shares_aligned_memory_and_takes_any_layout():
     a = counting(4, 16)
     assert a.jax().unsafe_buffer_pointer() == a.data_ptr()

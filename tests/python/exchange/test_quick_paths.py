@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 
 import numpy as np
 import pytest
@@ -114,8 +115,8 @@ def test_torch(way):
         with torch.set_grad_enabled(rng.random() < 0.5):
             verdicts.append(verdict(WAYS[way], x))
             assert verdicts[-1] == verdict(WAYS[way], twin), (x.dtype, x.shape, x.stride())
-    for cause in "requires grad", "conjugated", "negated", "overflows", "data is NULL":
-        assert any(cause in found for found in verdicts), cause
+    for cause in "requires grad", "conjugated", "negated", "overflows", "data is NULL|of size 0":
+        assert any(re.search(cause, str(found)) for found in verdicts), cause
 
 
 def test_a_written_argument_does_not_reach_its_lazy_clone():

@@ -12,6 +12,7 @@ import built
 import ndbridge
 
 probe = built.Lazy("probe")
+kinds = built.Lazy("kinds")
 pytestmark = pytest.mark.usefixtures("no_leaks")
 
 VALUES = np.arange(6, dtype="f4").reshape(2, 3)
@@ -57,6 +58,52 @@ def check_stays_flat(x, step):
 def test_feeding_a_result_back_stays_flat(kind):
     check_stays_flat(MAKERS[kind](), lambda x: probe.twice(x)[1])
     check_stays_flat(MAKERS[kind](), lambda x: probe.transposed(x))
+
+
+def through_a_kept_array(x):
+    probe.keep(x)
+    return probe.take_kept(framework=type(x).__module__.partition(".")[0].removesuffix("lib"))
+
+
+def through_both(x):
+    a = ndbridge.asarray(ndbridge.asarray(x).torch())
+    return ndbridge.asarray(ndbridge.asarray(a.numpy()).torch()).numpy()
+
+
+STEPS = {
+    "callback": lambda x: kinds.apply(x, 2, lambda same: same),
+    "iterator": lambda x: next(probe.repeat(x, 1)),
+    "kept": through_a_kept_array,
+    "numpy": lambda x: ndbridge.asarray(x).numpy(),
+    "a view of numpy": lambda x: ndbridge.asarray(x)[...].numpy().T.T,
+    "np.asarray": lambda x: np.asarray(ndbridge.asarray(x)),
+    "np.from_dlpack": lambda x: np.from_dlpack(ndbridge.asarray(x)),
+    "torch": lambda x: ndbridge.asarray(x).torch(),
+    "a view of torch": lambda x: ndbridge.asarray(x).transpose().torch(),
+    "jax": lambda x: ndbridge.asarray(x).jax(),
+    "two frameworks": through_both,
+}
+STARTS = {
+    **{kind: MAKERS[kind] for kind in ("numpy", "torch", "torch with gaps", "torch, inference")},
+    "numpy, many axes": MAKERS["numpy, many axes"],
+    "memmap": lambda: VALUES.copy().view(np.memmap),
+    "Go's, in NumPy": lambda: ndbridge.asarray(VALUES).astype("float32").numpy(),
+    "Go's, in torch": lambda: ndbridge.asarray(VALUES).astype("float32").torch(),
+    "jax": lambda: jnp.asarray(VALUES),
+}
+
+
+@pytest.mark.parametrize("start", STARTS)
+@pytest.mark.parametrize("step", STEPS)
+def test_every_way_back_stays_flat(step, start):
+    x, live = STARTS[start](), []
+    total = float(x.sum())
+    for _ in range(2):
+        for _ in range(20):
+            x = STEPS[step](x)
+        stats = ndbridge.stats()
+        live.append((stats.live_buffers, stats.live_imports, stats.live_exports))
+    assert live[0] == live[1] and float(x.sum()) == total
 
 
 def test_a_returned_input_stays_flat_and_read_only():
