@@ -1,26 +1,6 @@
 /* Raising exceptions, and setting them aside. */
 #include "runtime/runtime.h"
 
-PyObject *no_dlpack_error, *stream_type_error;
-
-/* The module holds it too, so that pickle can find it. */
-static PyObject *add_error(PyObject *module, const char *name, PyObject *first, PyObject *second) {
-  PyObject *bases = PyTuple_Pack(2, first, second);
-  PyObject *error = bases ? PyErr_NewException(name, bases, NULL) : NULL;
-  Py_XDECREF(bases);
-  if (error && PyModule_AddType(module, (PyTypeObject *)error) < 0) Py_CLEAR(error);
-  return error;
-}
-
-int init_errors(PyObject *module) {
-  no_dlpack_error =
-      add_error(module, "ndbridge._core.NoDLPackError", PyExc_TypeError, PyExc_AttributeError);
-  if (!no_dlpack_error) return -1;
-  stream_type_error =
-      add_error(module, "ndbridge._core.StreamTypeError", PyExc_BufferError, PyExc_TypeError);
-  return stream_type_error ? 0 : -1;
-}
-
 static PyObject *exception_for(ndb_status status) {
   switch (status) {
     case NDB_ERR_ARGUMENT:

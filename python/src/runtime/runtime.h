@@ -38,16 +38,11 @@ typedef PyObject *simple_method(PyObject *, PyObject *);
 
 /* ---- errors.c ---- */
 
-/* Callers catch these by either base: (TypeError, AttributeError) for an object without
- * __dlpack__, and (BufferError, TypeError) for a stream that is no integer. */
-extern PyObject *no_dlpack_error, *stream_type_error;
-int init_errors(PyObject *module);
-
 /* Raises the exception that stands for a failing status, and returns NULL. */
 void *raise_status(ndb_status status, const char *message);
 /* Raises TypeError("<want>, got <type of object>"), and returns NULL. */
 void *raise_wrong_type(const char *want, PyObject *object);
-/* The same with a subclass of TypeError. */
+/* The same with another exception. */
 void *raise_wrong_type_as(PyObject *error, const char *want, PyObject *object);
 /* Clears the pending exception and returns it, or NULL if there is none. */
 PyObject *take_exception(void);
@@ -77,8 +72,7 @@ void clear_error(void);
   X(shape) X(dtype) X(device) X(fill_value) X(byte_offset) X(stream) X(max_version)        \
   X(dl_device) X(copy) X(writable) X(versioned) X(dim) X(dst) X(src) X(_handle)            \
   X(numpy) X(__version__) X(ndarray) X(ma) X(MaskedArray) X(datetime64) X(timedelta64)     \
-  X(integer) X(floating) X(bool_) X(torch) X(Tensor) X(nn) X(Parameter) X(autograd)        \
-  X(forward_ad) X(_current_level) X(frombuffer) X(uint8)                                   \
+  X(integer) X(floating) X(bool_) X(torch) X(Tensor) X(nn) X(Parameter) X(_current_level)  \
   X(is_neg) X(is_conj) X(requires_grad) X(storage_offset) X(detach) X(obj) X(tensorflow)   \
   X(__dlpack__) X(__dlpack_device__) X(__dlpack_c_exchange_api__)
 // clang-format on
