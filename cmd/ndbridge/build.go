@@ -28,6 +28,7 @@ type build struct {
 	env                   []string          // Settings for the go command, as NAME=value.
 	patterns              []string
 
+	goEnv    map[string]string
 	overlay  overlay
 	packages []*api.Package
 }
@@ -90,6 +91,9 @@ func (b *build) load() (sources []string, err error) {
 		if err := crossCompileFor(b.target); err != nil {
 			return nil, err
 		}
+	}
+	if b.goEnv, err = readGoEnv(); err != nil {
+		return nil, err
 	}
 	if sources, err = b.inputs(); err != nil {
 		return nil, err

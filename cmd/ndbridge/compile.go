@@ -14,13 +14,28 @@ import (
 
 const symbolizer = "github.com/ianlancetaylor/cgosymbolizer"
 
+// compileMode returns the go command's build mode. The linker's is always c-shared.
+//
+// Both modes compile the same position-independent code. In c-shared, the go command also runs
+// cgo and the C compiler again for every package, to get a header that is not needed, and that
+// is two thirds of a rebuild. It refuses pie with the race detector.
+func compileMode(goFlags string) string {
+	if strings.Contains(goFlags, "-race") {
+		return "c-shared"
+	}
+	return "pie"
+}
+
 // goFlags are the same for reading and for linking, so that each package is compiled once.
 func (b *build) goFlags() []string {
-	flags := append(b.overlay.flags(), "-buildmode=c-shared", "-trimpath")
-	if b.tags != "" {
-		flags = append(flags, "-tags="+b.tags)
+	return slices.Concat(b.overlay.flags(), b.tagFlags(), []string{"-buildmode=" + compileMode(b.goEnv["GOFLAGS"]), "-trimpath"})
+}
+
+func (b *build) tagFlags() []string {
+	if b.tags == "" {
+		return nil
 	}
-	return flags
+	return []string{"-tags=" + b.tags}
 }
 
 // source returns the library's package main. Its C is in the cgo preamble, with
@@ -70,7 +85,7 @@ func (b *build) compile(c emit.CCode) ([]byte, error) {
 	if b.target != nil {
 		cFlags += " -Wl,-z,defs" // A function that the target's glibc lacks would otherwise fail only there.
 	}
-	linkFlags := fmt.Sprintf(`-ldflags=%s -extldflags "%s"`, b.linkFlags, cFlags)
+	linkFlags := fmt.Sprintf(`-ldflags=%s -buildmode=c-shared -extldflags "%s"`, b.linkFlags, cFlags)
 	command := exec.Command("go", slices.Concat([]string{"build"}, b.goFlags(),
 		[]string{linkFlags, "-o", in("library.so"), mainFile})...)
 	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=1"), os.Stderr

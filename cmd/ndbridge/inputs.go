@@ -30,6 +30,15 @@ func goOutput(arguments ...string) ([]byte, error) {
 	return output, nil
 }
 
+// readGoEnv returns the settings of the go command.
+func readGoEnv() (env map[string]string, err error) {
+	settings, err := goOutput("env", "-json")
+	if err == nil {
+		err = json.Unmarshal(settings, &env)
+	}
+	return env, err
+}
+
 // buildVariables returns the variables of the environment that can change a library.
 func buildVariables() map[string]string {
 	variables := map[string]string{}
@@ -47,7 +56,7 @@ func (b *build) setting(variables map[string]string) (string, error) {
 		return "", err
 	}
 	if strings.Contains(strings.Join(b.patterns, " "), "...") {
-		matches, _ := goOutput(slices.Concat([]string{"list", "-e", "-find"}, b.goFlags(), []string{"--"}, b.patterns)...)
+		matches, _ := goOutput(slices.Concat([]string{"list", "-e", "-find"}, b.tagFlags(), []string{"--"}, b.patterns)...)
 		facts = append(facts, matches...) // The build reports a failure better.
 	}
 	self, err := os.Executable()
@@ -97,14 +106,7 @@ type dependency struct {
 // inputs lists the files and folders that the library is built from, or would be if they existed.
 // It adds a [headerStamp] to each package that needs one.
 func (b *build) inputs() ([]string, error) {
-	settings, err := goOutput("env", "-json")
-	if err != nil {
-		return nil, err
-	}
-	var env map[string]string
-	if err := json.Unmarshal(settings, &env); err != nil {
-		return nil, fmt.Errorf("go env: %w", err)
-	}
+	env := b.goEnv
 	paths := linkedFiles(strings.Fields(env["CGO_LDFLAGS"]))
 	paths = append(paths, filepath.Join(env["GOROOT"], "VERSION"), filepath.Join(env["GOROOT"], "go.env"))
 	if file := env["GOENV"]; filepath.IsAbs(file) { // What "go env -w" writes.

@@ -50,30 +50,40 @@ def test_init_overwrites_nothing(hello):
     assert done.returncode == 1 and "exists already" in done.stderr
 
 
-def test_the_c_program_and_a_rebuild_only_after_a_change(hello):
-    def build(**environment):
-        done = ndbridge("build", "./hello", cwd=hello, env=projects.CLEAN | environment)
-        return done.stdout, (hello / "dist/libhello.so").stat().st_mtime_ns
+def build(hello, **environment):
+    done = ndbridge("build", "./hello", cwd=hello, env=projects.CLEAN | environment)
+    return done.stdout, (hello / "dist/libhello.so").stat().st_mtime_ns
 
+
+def test_the_c_program_and_a_rebuild_only_after_a_change(hello):
     (hello / "use.c").write_text(C)
     printed = shell(BUILD_AND_RUN_C, hello)
     built_at = (hello / "dist/libhello.so").stat().st_mtime_ns
     os.utime(hello / "hello/functions.go")
-    paths, rebuilt_at = build()
+    paths, rebuilt_at = build(hello)
     assert printed == paths + "2 4 6\n" and rebuilt_at == built_at
 
     projects.edit(hello / "hello/functions.go", "value * factor", "value + factor")
-    _, built_at = build()
+    build(hello)
     assert run(hello / "use").stdout == "3 4 5\n"
-    assert build(GOFLAGS="-tags=other")[1] != built_at
 
 
 def test_the_commands_wheel_needs_no_go(hello, tmp_path):
-    ndbridge("build", "./hello", cwd=hello)
+    build(hello)
     environment = projects.Environment(tmp_path)
     environment.install(*hello.glob("dist/*.whl"))
     code = "import hello, numpy; print(hello.scale(numpy.array([2], 'f'), 2))"
     assert environment.run("-c", code, env={"PATH": ""}).stdout == "[4.]\n"
+
+
+def test_a_change_of_gos_settings_rebuilds(hello):
+    assert build(hello) != build(hello, GOFLAGS="-tags=other")
+
+
+@projects.full_only
+def test_a_library_with_the_race_detector(hello):
+    build(hello, GOFLAGS="-race")
+    assert "-race=true" in run("go", "version", "-m", hello / "dist/libhello.so").stdout
 
 
 def test_a_platform_needs_a_known_tag_and_zig(hello):
