@@ -21,7 +21,7 @@ EXTENSION := python/ndbridge/_core.abi3.so
 .PHONY: help lib python demo test-setup test test-go test-python test-full bench lint-setup lint format dist install clean
 
 help: ## List the targets
-	@grep -h '^[a-z-]*:.*##' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | expand -t 14
+	@grep -h '^[a-z0-9-]*:.*##' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | expand -t 20
 
 $(VENV): ci/requirements.txt
 	$(PYTHON) -m venv .venv

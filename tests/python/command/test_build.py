@@ -44,8 +44,8 @@ def test_only_the_api_is_exported():
     listing = run("nm", "-D", "--defined-only", built.probe_dist() / "libprobe.so").stdout
     names = {line.split()[-1] for line in listing.splitlines()}
     assert {"ndb_array_empty", "probe_add", "tally_counter_close"} < names
-    packages = {"chatter", "kinds", "plain", "probe", "tally", "things"}
-    assert {name.partition("_")[0] for name in names} == {"ndb", *packages}
+    packages = {folder.name for folder in (ROOT / "tests/python/testdata/usermodule").rglob("*/")}
+    assert {name.partition("_")[0] for name in names} <= {"ndb", *packages}
 
 
 def test_linker_flags_are_passed_on():

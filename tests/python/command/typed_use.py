@@ -1,6 +1,7 @@
 """A user's program, which is checked by mypy and never run."""
 
 import array
+from collections.abc import Sequence
 from typing import Any, assert_type
 
 import kinds
@@ -62,7 +63,7 @@ def use_objects(panel: things.Panel, diary: things.Diary) -> None:
     assert_type(len(diary), int)
     len(panel)  # type: ignore[arg-type]
     panel.tags = iter(["a"])
-    assert_type(panel.tags, list[str])
+    assert_type(panel.tags, Sequence[str])
     assert_type(panel.weights, ndbridge.Array)
     panel.lower = "yes"  # type: ignore[assignment]
     panel.mood = 1  # type: ignore[misc]

@@ -42,8 +42,9 @@ def newest_python(tmp_path_factory):
 
 
 def install_and_run(python, source, folder):
-    run(python, "-m", "venv", folder)
-    run(folder / "bin/pip", "install", source, "numpy", cwd=folder, env=CLEAN)
+    run(python, "-m", "venv", "--without-pip", folder)
+    pip = sys.executable, "-m", "pip", "--python", folder / "bin/python"
+    run(*pip, "install", "--no-compile", source, "numpy", cwd=folder, env=CLEAN)
     run(folder / "bin/python", "-I", MAIN_JOB, cwd=folder, env={"PATH": ""})
 
 
@@ -82,11 +83,11 @@ def test_a_missing_requirement_gets_a_plain_message(checkout, sabotage, message)
     assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr
 
 
-def test_a_go_module_imports_us_vendored_too(checkout, tmp_path):
+def test_a_go_module_imports_us_vendored_too(tmp_path):
     module = "github.com/ndbridge/ndbridge"
     shutil.copy(ROOT / "tests/python/testdata/importer/main.go", tmp_path)
     shutil.copy(ROOT / "go.sum", tmp_path)
-    edit = ["edit", f"-require={module}@v0.0.0", f"-replace={module}={checkout}"]
+    edit = ["edit", f"-require={module}@v0.0.0", f"-replace={module}={ROOT}"]
     for command in (["init", "example.com/user"], edit, ["tidy"]):
         run("go", "mod", *command, cwd=tmp_path)
     for _ in ("from the clone", "from vendor/"):
