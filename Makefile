@@ -53,7 +53,7 @@ test: ## Run the tests
 	$(MAKE) --no-print-directory --jobs=3 test-setup
 	$(MAKE) --no-print-directory --jobs=2 --keep-going test-python test-go test-oldest
 
-test-go: $(VENV) $(ENVS)/oldest/installed
+test-go: python $(ENVS)/oldest/installed
 	NDBRIDGE_TEST_OLDEST='$(abspath $(ENVS))/oldest' ci/test-go
 
 test-python: python lib
