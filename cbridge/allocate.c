@@ -1,38 +1,26 @@
 #include "_cgo_export.h"
 
-static ndb_status out_of_memory(void) {
-  return ndb_fail(NDB_ERR_OUT_OF_MEMORY, "cannot allocate a tensor descriptor");
-}
-
 /* Makes the block that Go is to bind. */
 static inline ndb_status begin(const int64_t *shape, int32_t ndim, ndb_dtype dtype,
                                ndb_device device, ndb_array **out) {
   NDB_TRY(ndb_check_runtime());
   NDB_TRY(ndb_check_dims(shape, ndim));
   *out = ndb_block_request(shape, ndim, dtype, device);
-  return *out ? NDB_OK : out_of_memory();
-}
-
-static inline ndb_status end(ndb_status status, ndb_array **out) {
-  if (status) {
-    ndb_block_drop_request(*out);
-    *out = NULL;
-  }
-  return status;
+  return *out ? NDB_OK : ndb_no_block();
 }
 
 ndb_status ndb_array_empty(const int64_t *shape, int32_t ndim, ndb_dtype dtype, ndb_device device,
                            ndb_array **out) {
   NDB_REQUIRE_OUT(out);
   NDB_TRY(begin(shape, ndim, dtype, device, out));
-  return end(ndbGoEmpty(*out), out);
+  return ndb_end_request(ndbGoEmpty(*out), out);
 }
 
 ndb_status ndb_array_zeros(const int64_t *shape, int32_t ndim, ndb_dtype dtype, ndb_device device,
                            ndb_array **out) {
   NDB_REQUIRE_OUT(out);
   NDB_TRY(begin(shape, ndim, dtype, device, out));
-  return end(ndbGoZeros(*out), out);
+  return ndb_end_request(ndbGoZeros(*out), out);
 }
 
 ndb_status ndb_array_from_ndalloc(const ndb_ndalloc *alloc, const int64_t *shape, int32_t ndim,
@@ -42,7 +30,7 @@ ndb_status ndb_array_from_ndalloc(const ndb_ndalloc *alloc, const int64_t *shape
   NDB_REQUIRE(alloc->alloc_data);
   NDB_TRY(begin(shape, ndim, dtype, device, out));
   ndb_alloc_request *request = calloc(1, sizeof *request);
-  if (!request) return end(out_of_memory(), out);
+  if (!request) return ndb_end_request(ndb_no_block(), out);
   request->alloc = *alloc;
-  return end(ndbGoFromNDAlloc(*out, request), out);
+  return ndb_end_request(ndbGoFromNDAlloc(*out, request), out);
 }

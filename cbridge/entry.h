@@ -22,11 +22,32 @@
     *(out) = NULL;           \
   } while (0)
 
+#define BEGIN(array)  \
+  NDB_REQUIRE(array); \
+  NDB_TRY(ndb_check_runtime())
+
+#define BEGIN_DERIVED(array, out) \
+  NDB_REQUIRE_OUT(out);           \
+  BEGIN(array)
+
 static inline ndb_status ndb_check_dims(const int64_t *dims, int32_t count) {
   if (count < 0 || count > NDB_MAX_DIMS)
     return ndb_fail(NDB_ERR_SHAPE, "ndim is %d, want 0 to %d", count, NDB_MAX_DIMS);
   if (count > 0 && !dims) return ndb_fail(NDB_ERR_ARGUMENT, "got NULL for %d axes", count);
   return NDB_OK;
+}
+
+static inline ndb_status ndb_no_block(void) {
+  return ndb_fail(NDB_ERR_OUT_OF_MEMORY, "cannot allocate a tensor descriptor");
+}
+
+/* Disposes of a request that has failed. */
+static inline ndb_status ndb_end_request(ndb_status status, ndb_array **out) {
+  if (status) {
+    ndb_block_drop_request(*out);
+    *out = NULL;
+  }
+  return status;
 }
 
 /* A C allocator and its tensor, from alloc_data until free_data. */

@@ -4,41 +4,6 @@
 
 #include "_cgo_export.h"
 
-#define BEGIN(array)  \
-  NDB_REQUIRE(array); \
-  NDB_TRY(ndb_check_runtime())
-
-#define BEGIN_DERIVED(array, out) \
-  NDB_REQUIRE_OUT(out);           \
-  BEGIN(array)
-
-ndb_status ndb_array_view(ndb_array *array, const int64_t *shape, int32_t ndim, ndb_dtype dtype,
-                          int64_t byte_offset, ndb_array **out) {
-  BEGIN_DERIVED(array, out);
-  NDB_TRY(ndb_check_dims(shape, ndim));
-  return ndbGoView(array, (int64_t *)shape, ndim, dtype, byte_offset, out);
-}
-
-ndb_status ndb_array_reshape(ndb_array *array, const int64_t *shape, int32_t ndim,
-                             ndb_array **out) {
-  BEGIN_DERIVED(array, out);
-  NDB_TRY(ndb_check_dims(shape, ndim));
-  return ndbGoReshape(array, (int64_t *)shape, ndim, out);
-}
-
-ndb_status ndb_array_transpose(ndb_array *array, const int64_t *axes, int32_t count,
-                               ndb_array **out) {
-  BEGIN_DERIVED(array, out);
-  NDB_TRY(ndb_check_dims(axes, count));
-  return ndbGoTranspose(array, (int64_t *)axes, count, out);
-}
-
-ndb_status ndb_array_slice(ndb_array *array, int32_t axis, int64_t start, int64_t stop,
-                           int64_t step, ndb_array **out) {
-  BEGIN_DERIVED(array, out);
-  return ndbGoSlice(array, axis, start, stop, step, out);
-}
-
 ndb_status ndb_array_as_read_only(ndb_array *array, ndb_array **out) {
   BEGIN_DERIVED(array, out);
   return ndbGoAsReadOnly(array, out);

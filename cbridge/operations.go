@@ -12,34 +12,6 @@ import (
 	"github.com/ndbridge/ndbridge/ndarray"
 )
 
-//export ndbGoView
-func ndbGoView(b *C.ndb_array, shape *C.int64_t, ndim C.int32_t, dtype C.ndb_dtype, offset int64, out **C.ndb_array) uint32 {
-	return derive(b, out, func(a *ndarray.Array) (*ndarray.Array, error) {
-		return a.View(goDims(shape, ndim), goDType(dtype), offset)
-	})
-}
-
-//export ndbGoReshape
-func ndbGoReshape(b *C.ndb_array, shape *C.int64_t, ndim C.int32_t, out **C.ndb_array) uint32 {
-	return derive(b, out, func(a *ndarray.Array) (*ndarray.Array, error) { return a.Reshape(goDims(shape, ndim)...) })
-}
-
-//export ndbGoTranspose
-func ndbGoTranspose(b *C.ndb_array, axes *C.int64_t, count C.int32_t, out **C.ndb_array) uint32 {
-	return derive(b, out, func(a *ndarray.Array) (*ndarray.Array, error) {
-		order := make([]int, 0, dlpack.MaxDims)
-		for _, axis := range goDims(axes, count) {
-			order = append(order, int(axis))
-		}
-		return a.Transpose(order...)
-	})
-}
-
-//export ndbGoSlice
-func ndbGoSlice(b *C.ndb_array, axis int, start, stop, step int64, out **C.ndb_array) uint32 {
-	return derive(b, out, func(a *ndarray.Array) (*ndarray.Array, error) { return a.Slice(axis, start, stop, step) })
-}
-
 //export ndbGoAsReadOnly
 func ndbGoAsReadOnly(b *C.ndb_array, out **C.ndb_array) uint32 {
 	return derive(b, out, (*ndarray.Array).AsReadOnly)

@@ -30,7 +30,7 @@ func Stack(axis int, arrays ...*Array) (*Array, error) {
 // may differ along that axis.
 func Concat(axis int, arrays ...*Array) (*Array, error) {
 	return join("concat", arrays, func(first *Array) (*Array, error) {
-		axis, err := first.resolveAxis(axis)
+		axis, err := resolveAxis(axis, len(first.shape()))
 		if err != nil {
 			return nil, err
 		}

@@ -142,7 +142,7 @@ func (a *Array) checkSliceable(dtype dlpack.DType, alignment uintptr) error {
 	case a.dtype != dtype:
 		return errorf(ErrDType, "want %v, got %v", dtype, a.dtype)
 	case !a.IsContiguous():
-		return a.notContiguous()
+		return notContiguous(a.shape(), a.strides())
 	case uintptr(a.data())%alignment != 0:
 		return errorf(ErrShape, "want data aligned to %d bytes, got address %p: clone it first", alignment, a.data())
 	}

@@ -64,9 +64,16 @@ func (a *Array) bytes() *Array {
 	return v
 }
 
+// minPlannedZeroing is the size from which the kernels, which can use several threads, repay their planning.
+const minPlannedZeroing = 256 << 10
+
 // zero clears a new array.
 func (a *Array) zero() error {
 	if a.buf.startsZero() {
+		return nil
+	}
+	if size := a.NumBytes(); a.device.Type == dlpack.DeviceCPU && size < minPlannedZeroing {
+		clear(unsafe.Slice((*byte)(a.data()), size))
 		return nil
 	}
 	bytes := a.bytes()

@@ -27,7 +27,7 @@ func (o ImportOption) check(a *Array) error {
 		return errorf(ErrShape, "data is not aligned to %d bytes", o.alignment)
 	}
 	if o.contiguous && !a.IsContiguous() {
-		return a.notContiguous()
+		return notContiguous(a.shape(), a.strides())
 	}
 	return nil
 }

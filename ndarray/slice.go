@@ -11,13 +11,7 @@ import (
 // and a negative one -1 <= stop <= start < n. A view of packed elements must
 // start on a byte.
 func (a *Array) Slice(axis int, start, stop, step int64) (*Array, error) {
-	return a.derive("slice", func() (*Array, error) {
-		axis, err := a.resolveAxis(axis)
-		if err != nil {
-			return nil, err
-		}
-		return a.slice(axis, start, stop, step)
-	})
+	return a.derive("slice", func() (*Array, error) { return a.slice(axis, start, stop, step) })
 }
 
 // SliceClamped is [Array.Slice] with the bounds of NumPy's a[start:stop:step]. A negative
@@ -25,7 +19,7 @@ func (a *Array) Slice(axis int, start, stop, step int64) (*Array, error) {
 // and [math.MinInt64] stand for the bounds that NumPy lets you leave out.
 func (a *Array) SliceClamped(axis int, start, stop, step int64) (*Array, error) {
 	return a.derive("slice", func() (*Array, error) {
-		axis, err := a.resolveAxis(axis)
+		axis, err := resolveAxis(axis, len(a.shape()))
 		if err != nil {
 			return nil, err
 		}
@@ -45,42 +39,18 @@ func (a *Array) SliceClamped(axis int, start, stop, step int64) (*Array, error) 
 	})
 }
 
-// slice is Slice for a held array and an axis in range.
+// slice is Slice for a held array.
 func (a *Array) slice(axis int, start, stop, step int64) (*Array, error) {
-	n, stride := a.shape()[axis], a.strides()[axis]
-	forward := step > 0 && 0 <= start && start <= stop && stop <= n
-	backward := step < 0 && -1 <= stop && stop <= start && start < n
-	if !forward && !backward {
-		return nil, errorf(ErrShape, "start %d, stop %d and step %d do not fit axis %d of length %d", start, stop, step, axis, n)
-	}
-	t := a.outline()
-	var length, skipBits int64
-	if start != stop {
-		length = 1 + abs((abs(stop-start)-1)/step)
-	}
-	if length > 0 && t.NumElements() > 0 {
-		skipBits = start * stride * t.ElementBits()
-	}
-	if skipBits%8 != 0 {
-		return nil, errorf(ErrShape, "index %d of packed %v does not start on a byte", start, a.dtype)
-	}
-	if a.offset+skipBits/8 < 0 && !a.device.IsAddressable() {
-		return nil, errorf(ErrDevice, "index %d lies before the opaque handle on %v", start, a.device)
-	}
 	v := a.share()
-	v.offset += skipBits / 8
-	v.shape()[axis] = length
-	if length > 1 {
-		v.strides()[axis] = stride * step
-	}
-	return v, nil
+	t := v.relative()
+	return v.finishView(&t, narrow(&t, axis, start, stop, step))
 }
 
 // Index returns a view of one index along an axis, and drops that axis. A negative axis or
 // index counts from the end.
 func (a *Array) Index(axis int, index int64) (*Array, error) {
 	return a.derive("index", func() (*Array, error) {
-		axis, err := a.resolveAxis(axis)
+		axis, err := resolveAxis(axis, len(a.shape()))
 		if err != nil {
 			return nil, err
 		}

@@ -93,6 +93,14 @@ static inline ndb_array *ndb_block_root(ndb_array *block) {
   return block->lender ? block->lender : block;
 }
 
+void ndb_block_release_borrower(ndb_array *borrower);
+
+/* Gives a new block, which lies within another's memory, that block's root to hold. */
+static inline void ndb_block_lend(ndb_array *block, ndb_array *borrower) {
+  ndb_block_retain(borrower->lender = ndb_block_root(block));
+  borrower->release = ndb_block_release_borrower;
+}
+
 /* How an export's deleter drops its reference. Each library defines it. */
 void ndb_release_exported(ndb_array *block);
 

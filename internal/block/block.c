@@ -72,7 +72,7 @@ ndb_status ndb_block_reuse(ndb_array *block, const ndb_tensor *tensor, uint64_t 
   return status;
 }
 
-static void release_borrower(ndb_array *borrower) {
+void ndb_block_release_borrower(ndb_array *borrower) {
   ndb_array *lender = borrower->lender;
   free(borrower);
   ndb_block_release(lender);
@@ -81,10 +81,8 @@ static void release_borrower(ndb_array *borrower) {
 ndb_status ndb_block_borrow(ndb_array *block, const ndb_tensor *tensor, uint64_t flags,
                             ndb_array **out) {
   ndb_status status = ndb_block_describe(tensor, flags, out);
-  if (status) return status;
-  ndb_block_retain((*out)->lender = ndb_block_root(block));
-  (*out)->release = release_borrower;
-  return NDB_OK;
+  if (status == NDB_OK) ndb_block_lend(block, *out);
+  return status;
 }
 
 static void end_export(void *managed, ndb_array *block) {

@@ -17,6 +17,7 @@ static inline ndb_array *block_behind(uintptr_t managed, bool versioned) {
 }
 static inline ndb_owner *this_owner(void) { return &ndb_self; }
 static inline void *go_release(void) { return ndb_release_go_block; }
+static inline void *borrower_release(void) { return ndb_block_release_borrower; }
 */
 import "C"
 
@@ -51,9 +52,16 @@ type Block struct {
 var _ [unsafe.Sizeof(Block{})]byte = [C.sizeof_ndb_array]byte{}
 
 var (
-	self      = C.this_owner()
-	goRelease = C.go_release()
+	self            = C.this_owner()
+	goRelease       = C.go_release()
+	borrowerRelease = C.borrower_release()
 )
+
+// Slice has the layout of ndb_slice.
+type Slice struct {
+	_                       structs.HostLayout
+	Axis, Start, Stop, Step int64
+}
 
 // Holder is a reference to Go's side of a block.
 type Holder interface{ Release() }
@@ -132,8 +140,22 @@ func (b *Block) Bind(t *dlpack.Tensor, owner *Owner) {
 	b.context, b.release = bound.put(entry), goRelease
 }
 
-// Holder returns what b was bound to, or nil if this runtime did not bind it.
+// Move changes the first element and the dtype of a view on the CPU that C has begun.
+func (b *Block) Move(bytes int64, dtype dlpack.DType, padded bool) {
+	if b.Tensor.Data != 0 {
+		b.Tensor.Data += uintptr(bytes)
+	}
+	if b.Tensor.DType = dtype; !padded {
+		b.Flags &^= dlpack.FlagSubBytePadded
+	}
+}
+
+// Holder returns what b was bound to, or the block that it is a view of. It returns nil
+// if this runtime did not bind that.
 func (b *Block) Holder() Holder {
+	if b.release == borrowerRelease {
+		b = b.lender
+	}
 	if b.release != goRelease {
 		return nil
 	}

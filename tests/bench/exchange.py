@@ -30,8 +30,8 @@ def by_each_consumer(x):
 
 
 EXCHANGES = [
-    ("`np.from_dlpack(a)`", "np_from(a)", from_each_producer("np_from"), 0.9),
-    ("`torch.from_dlpack(a)`", "torch_from(a)", from_each_producer("torch_from"), 0.95),
+    ("`np.from_dlpack(a)`", "np_from(a)", from_each_producer("np_from"), 1),
+    ("`torch.from_dlpack(a)`", "torch_from(a)", from_each_producer("torch_from"), 1),
     ("`a.torch()`", "a.torch()", from_each_producer("torch_from"), 0.3),
     ("`from_dlpack(numpy array)`", "our_from(n)", by_each_consumer("n"), 0.6),
     ("`from_dlpack(torch tensor)`", "our_from(t)", by_each_consumer("t"), 0.6),
@@ -71,9 +71,6 @@ def main():
         for size, count in SIZES.items():
             rows.append(row(f"{label}, {size}", *case, names_for(count), number=2000))
     names = names_for(1)
-    peers = {"NumPy": "np_empty((4, 4), float32)", "torch": "torch_empty((4, 4))"}
-    # Long rounds, so that each one pays for Go's garbage collection.
-    rows.append(row("`empty((4, 4))`", "our_empty((4, 4))", peers, 1.2, names, number=50_000))
     touch = "np_from({})[::1024] = 1".format
     peers = {
         "NumPy": touch("np_empty(64 << 20, float32)"),

@@ -41,6 +41,8 @@ Py_hash_t array_hash(PyObject *);
 
 /* Gives a new view of parent what Go does not track. NULL passes through. */
 ndb_array *inherit_flags(ndb_array *view, const ndb_array *parent);
+/* Wraps a view or a copy of parent, and takes both blocks. derived is NULL after a failure. */
+PyObject *wrap_derived(ndb_array *parent, ndb_array *derived);
 /* A row-major copy on a device. */
 ndb_array *copy_block(ndb_array *block, ndb_device device);
 

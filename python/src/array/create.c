@@ -25,6 +25,18 @@ static inline ndb_array *allocate(const layout *want) {
   return block;
 }
 
+/* For a small array, letting other threads run would take longer than clearing it. */
+static inline ndb_array *allocate_zeros(const layout *want) {
+  double count = 1;
+  for (int axis = 0; axis < want->ndim; axis++) count *= want->shape[axis];
+  ndb_array *block = NULL;
+  if (want->device.type == NDB_CPU && count <= 16384)
+    CALL_GO(ndb_array_zeros, want->shape, want->ndim, want->dtype, want->device, &block);
+  else
+    CALL_GO_UNLOCKED(ndb_array_zeros, want->shape, want->ndim, want->dtype, want->device, &block);
+  return block;
+}
+
 static PyObject *empty(PyObject *module, PyObject *const *args, Py_ssize_t nargs,
                        PyObject *kwnames) {
   TAKE_TURN();
@@ -47,11 +59,10 @@ static PyObject *zeros(PyObject *module, PyObject *const *args, Py_ssize_t nargs
       "zeros", 1, 3, 3, {&names.shape, &names.dtype, &names.device}};
   PyObject *values[3] = {0};
   layout want;
-  ndb_array *block = NULL;
-  if (parse_arguments(&signature, args, nargs, kwnames, values) == 0 &&
-      parse_layout(values[0], values[1], values[2], &want) == 0)
-    CALL_GO_UNLOCKED(ndb_array_zeros, want.shape, want.ndim, want.dtype, want.device, &block);
-  return wrap_block(block);
+  if (parse_arguments(&signature, args, nargs, kwnames, values) < 0 ||
+      parse_layout(values[0], values[1], values[2], &want) < 0)
+    return NULL;
+  return wrap_block(allocate_zeros(&want));
 }
 
 typedef struct scalar {

@@ -1,28 +1,26 @@
 /* array[...]: Python's basic indexing, as slices and a reshape in Go. */
 #include "array/array.h"
 
-typedef struct range {
-  Py_ssize_t start, stop, step;
-} range;
-
 typedef struct plan {
-  range ranges[NDB_MAX_DIMS]; /* One for each axis of the source. */
-  int axes;
+  ndb_slice slices[NDB_MAX_DIMS];  /* Of the axes that are not taken whole. */
+  int count, axes;                 /* The slices, and the source's axes, so far. */
   int64_t shape[2 * NDB_MAX_DIMS]; /* Of the result. */
   int ndim;
+  bool reshapes; /* An axis has come or gone. */
 } plan;
 
 static void add_whole_axis(plan *plan, const ndb_tensor *tensor) {
-  int64_t length = tensor->shape[plan->axes];
-  plan->ranges[plan->axes++] = (range){0, length, 1};
-  plan->shape[plan->ndim++] = length;
+  plan->shape[plan->ndim++] = tensor->shape[plan->axes++];
 }
 
 static int add_slice(plan *plan, PyObject *slice, int64_t length) {
-  range r;
-  if (PySlice_Unpack(slice, &r.start, &r.stop, &r.step) < 0) return -1;
-  Py_ssize_t count = PySlice_AdjustIndices(length, &r.start, &r.stop, r.step);
-  plan->ranges[plan->axes++] = count > 0 ? r : (range){0, 0, 1};
+  Py_ssize_t start, stop, step;
+  if (PySlice_Unpack(slice, &start, &stop, &step) < 0) return -1;
+  Py_ssize_t count = PySlice_AdjustIndices(length, &start, &stop, step);
+  if (count == 0) start = stop = 0, step = 1;
+  if (count != length || step != 1)
+    plan->slices[plan->count++] = (ndb_slice){plan->axes, start, stop, step};
+  plan->axes++;
   plan->shape[plan->ndim++] = count;
   return 0;
 }
@@ -46,15 +44,18 @@ static int add_integer(plan *plan, PyObject *item, int64_t length) {
     return -1;
   }
   if (index < 0) index += length;
-  plan->ranges[plan->axes++] = (range){index, index + 1, 1};
+  plan->slices[plan->count++] = (ndb_slice){plan->axes++, index, index + 1, 1};
+  plan->reshapes = true;
   return 0;
 }
 
-static int make_plan(plan *plan, PyObject *items, const ndb_tensor *tensor) {
-  Py_ssize_t count = Py_SIZE(items), ellipses = 0, new_axes = 0;
+static int make_plan(plan *plan, PyObject *key, const ndb_tensor *tensor) {
+  bool is_tuple = PyTuple_Check(key);
+  Py_ssize_t count = is_tuple ? Py_SIZE(key) : 1, ellipses = 0, new_axes = 0;
   for (Py_ssize_t i = 0; i < count; i++) {
-    ellipses += PyTuple_GetItem(items, i) == Py_Ellipsis;
-    new_axes += PyTuple_GetItem(items, i) == Py_None;
+    PyObject *item = is_tuple ? PyTuple_GetItem(key, i) : key;
+    ellipses += item == Py_Ellipsis;
+    new_axes += item == Py_None;
   }
   Py_ssize_t unnamed = tensor->ndim - (count - ellipses - new_axes);
   if (ellipses > 1) {
@@ -65,9 +66,10 @@ static int make_plan(plan *plan, PyObject *items, const ndb_tensor *tensor) {
     PyErr_Format(PyExc_IndexError, "too many indices for an array with %d axes", tensor->ndim);
     return -1;
   }
-  plan->axes = plan->ndim = 0;
+  plan->count = plan->axes = plan->ndim = 0;
+  plan->reshapes = new_axes > 0;
   for (Py_ssize_t i = 0; i < count; i++) {
-    PyObject *item = PyTuple_GetItem(items, i);
+    PyObject *item = is_tuple ? PyTuple_GetItem(key, i) : key;
     if (item == Py_None) {
       plan->shape[plan->ndim++] = 1;
     } else if (item == Py_Ellipsis) {
@@ -81,32 +83,14 @@ static int make_plan(plan *plan, PyObject *items, const ndb_tensor *tensor) {
   return 0;
 }
 
-/* Replaces *block by a view of it, or by NULL. */
-static void advance(ndb_array **block, ndb_array *view) {
-  inherit_flags(view, *block);
-  release_block(*block);
-  *block = view;
-}
-
 PyObject *array_subscript(PyObject *self, PyObject *key) {
   TAKE_TURN();
-  PyObject *items = PyTuple_Check(key) ? Py_NewRef(key) : PyTuple_Pack(1, key);
-  ndb_array *block = items ? hold_block(self) : NULL;
+  ndb_array *block = hold_block(self), *view = NULL;
   plan plan;
-  if (block && make_plan(&plan, items, &block->tensor) < 0) advance(&block, NULL);
-  Py_XDECREF(items);
-  for (int axis = 0; block && axis < plan.axes; axis++) {
-    range r = plan.ranges[axis];
-    if (r.start == 0 && r.step == 1 && r.stop == block->tensor.shape[axis]) continue;
-    ndb_array *view = NULL;
-    CALL_GO(ndb_array_slice, block, axis, r.start, r.stop, r.step, &view);
-    advance(&block, view);
+  if (block && make_plan(&plan, key, &block->tensor) == 0) {
+    if (plan.count == 0 && !plan.reshapes) return wrap_block(block);
+    CALL_GO(ndb_array_select, block, plan.slices, plan.count, plan.shape,
+            plan.reshapes ? plan.ndim : -1, &view);
   }
-  if (block && (plan.ndim != plan.axes ||
-                memcmp(plan.shape, block->tensor.shape, plan.ndim * sizeof *plan.shape) != 0)) {
-    ndb_array *view = NULL;
-    CALL_GO(ndb_array_reshape, block, plan.shape, plan.ndim, &view);
-    advance(&block, view);
-  }
-  return wrap_block(block);
+  return wrap_derived(block, view);
 }

@@ -16,8 +16,7 @@ ndb_array *copy_block(ndb_array *block, ndb_device device) {
   return copy;
 }
 
-/* Takes both blocks. derived is NULL after a failure. */
-static PyObject *finish(ndb_array *parent, ndb_array *derived) {
+PyObject *wrap_derived(ndb_array *parent, ndb_array *derived) {
   inherit_flags(derived, parent);
   release_block(parent);
   return wrap_block(derived);
@@ -39,7 +38,7 @@ PyObject *array_view(PyObject *self, PyObject *const *args, Py_ssize_t nargs, Py
   ndb_dtype dtype = block->tensor.dtype;
   if (parse_dtype(values[1], &dtype) == 0)
     CALL_GO(ndb_array_view, block, shape, ndim, dtype, offset, &view);
-  return finish(block, view);
+  return wrap_derived(block, view);
 }
 
 PyObject *array_reshape(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
@@ -59,7 +58,7 @@ PyObject *array_reshape(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
   Py_DECREF(lengths);
   ndb_array *block = ndim < 0 ? NULL : hold_block(self), *view = NULL;
   if (block) CALL_GO(ndb_array_reshape, block, shape, ndim, &view);
-  return finish(block, view);
+  return wrap_derived(block, view);
 }
 
 PyObject *array_transpose(PyObject *self, PyObject *args) {
@@ -69,7 +68,7 @@ PyObject *array_transpose(PyObject *self, PyObject *args) {
   int count = order == Py_None ? 0 : parse_dims(order, axes);
   ndb_array *block = count < 0 ? NULL : hold_block(self), *view = NULL;
   if (block) CALL_GO(ndb_array_transpose, block, axes, count, &view);
-  return finish(block, view);
+  return wrap_derived(block, view);
 }
 
 PyObject *array_astype(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
@@ -81,7 +80,7 @@ PyObject *array_astype(PyObject *self, PyObject *const *args, Py_ssize_t nargs, 
   if (!block) return NULL;
   ndb_dtype dtype = block->tensor.dtype;
   if (parse_dtype(value, &dtype) == 0) CALL_GO_UNLOCKED(ndb_array_astype, block, dtype, &copy);
-  return finish(block, copy);
+  return wrap_derived(block, copy);
 }
 
 PyObject *array_to(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
@@ -92,9 +91,9 @@ PyObject *array_to(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyOb
   ndb_array *block = hold_block(self);
   if (!block) return NULL;
   ndb_device device = block->tensor.device;
-  if (parse_device(value, &device) < 0) return finish(block, NULL);
+  if (parse_device(value, &device) < 0) return wrap_derived(block, NULL);
   if (same_device(device, block->tensor.device)) return wrap_block(block);
-  return finish(block, copy_block(block, device));
+  return wrap_derived(block, copy_block(block, device));
 }
 
 PyObject *array_contiguous(PyObject *self, PyObject *unused) {
@@ -102,14 +101,14 @@ PyObject *array_contiguous(PyObject *self, PyObject *unused) {
   (void)unused;
   ndb_array *block = hold_block(self);
   if (!block || ndb_is_contiguous(&block->tensor, false)) return wrap_block(block);
-  return finish(block, copy_block(block, block->tensor.device));
+  return wrap_derived(block, copy_block(block, block->tensor.device));
 }
 
 PyObject *array_copy(PyObject *self, PyObject *unused) {
   TAKE_TURN();
   (void)unused;
   ndb_array *block = hold_block(self);
-  return block ? finish(block, copy_block(block, block->tensor.device)) : NULL;
+  return block ? wrap_derived(block, copy_block(block, block->tensor.device)) : NULL;
 }
 
 PyObject *array_repr(PyObject *self) {

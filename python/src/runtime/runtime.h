@@ -19,6 +19,7 @@
 #include <string.h>
 
 #include "private/block.h"
+#include "private/select.h"
 #include "runtime/turns.h"
 
 /* The headers of Python 3.12 take these to be immortal, even in a build for 3.11. */
@@ -199,7 +200,7 @@ void *library_symbol(library *, const char *name);
 // clang-format off
 #define NDB_STOCK_FUNCTIONS(X)                                                             \
   X(ndb_array_empty) X(ndb_array_zeros) X(ndb_array_fill) X(ndb_array_view)                \
-  X(ndb_array_reshape) X(ndb_array_transpose) X(ndb_array_slice) X(ndb_array_astype)       \
+  X(ndb_array_reshape) X(ndb_array_transpose) X(ndb_array_select) X(ndb_array_astype)       \
   X(ndb_array_to) X(ndb_array_string) X(ndb_copy)
 // clang-format on
 /* Valid after library_ready(stock_library). */
@@ -213,7 +214,7 @@ extern struct stock {
  * begin_go_unlocked, and raises if it failed. */
 int finish_stock_call(PyThreadState *state, ndb_status status);
 
-/* CALL_GO(ndb_array_slice, ...) is for quick calls, CALL_GO_UNLOCKED for the rest. */
+/* CALL_GO(ndb_array_view, ...) is for quick calls, CALL_GO_UNLOCKED for the rest. */
 #define CALL_GO_WITH(begin, function, ...)                  \
   (library_ready(stock_library) < 0 ? -1 : __extension__({  \
     PyThreadState *state_ = (begin);                        \

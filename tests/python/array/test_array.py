@@ -263,11 +263,11 @@ def test_buffers_come_in_without_a_copy():
 def test_buffers_go_out_without_a_copy():
     a = ndbridge.from_dlpack(np.arange(6, dtype="i2").reshape(2, 3))
     assert memoryview(a[::-1, 1:]).tolist() == [[4, 5], [1, 2]]
-    assert io.BytesIO(b"\x09\x00").readinto(a) == 2 and a.numpy()[0, 0] == 9
+    assert io.BytesIO(b"\x09\x00").readinto(memoryview(a)) == 2 and a.numpy()[0, 0] == 9
     with pytest.raises(BufferError, match="contiguous"):
-        io.BytesIO().write(a.transpose())
+        io.BytesIO().write(memoryview(a.transpose()))
     with pytest.raises(TypeError, match="read-write"):
-        io.BytesIO().readinto(ndbridge.from_dlpack(a, writable=False))
+        io.BytesIO().readinto(memoryview(ndbridge.from_dlpack(a, writable=False)))
     with pytest.raises(BufferError, match="dtype"):
         memoryview(a.astype("bfloat16"))
 
