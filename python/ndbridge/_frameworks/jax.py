@@ -43,7 +43,8 @@ def _is_dense(array: Array) -> bool:
     """Return whether JAX takes the layout: any order of the axes, but no gaps."""
     if releases.version("jax") < (0, 8, 1):  # JAX 0.6.2 takes another order, and misreads it.
         return array.is_contiguous()
-    with array.transpose(sorted(range(array.ndim), key=lambda i: -array.stride(i))) as in_order:
+    order = sorted(range(array.ndim), key=array.stride, reverse=True)
+    with array.transpose(order) as in_order:
         return in_order.is_contiguous()
 
 

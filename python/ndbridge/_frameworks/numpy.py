@@ -84,12 +84,13 @@ def refusal(value: Any) -> str | None:
 
 
 def adopt(tensor: Any) -> Array | None:
-    """Share an array of an ml_dtypes type; None for anything else."""
+    """Share an array or a scalar of an ml_dtypes type; None for anything else."""
     np, ml_dtypes = sys.modules.get("numpy"), sys.modules.get("ml_dtypes")
-    if np and ml_dtypes and isinstance(tensor, np.ndarray):
+    if np and ml_dtypes and isinstance(tensor, np.ndarray | np.generic):
         dtype = tensor.dtype
         if dtype.isnative and getattr(ml_dtypes, dtype.name, None) is dtype.type:
-            return _core._retype(_core.from_dlpack(tensor.view(f"u{dtype.itemsize}")), dtype.name)
+            bits = np.asanyarray(tensor).view(f"u{dtype.itemsize}")
+            return _core._retype(_core.from_dlpack(bits), dtype.name)
     return None
 
 

@@ -160,11 +160,13 @@ def storage_offset(tensor: Any) -> int:
     return int(without_overrides(sys.modules["torch"].Tensor.storage_offset, tensor))
 
 
-def note_write(tensor: Any) -> None:
-    """Bump the version counter, if there is one, on the road of public calls."""
+def note_writes(tensors: list[Any]) -> None:
+    """Bump the version counter of each tensor that has one, on the road of public calls."""
+    if len(tensors) > 1:
+        tensors = list({id(tensor): tensor for tensor in tensors}.values())
     try:
-        sys.modules["torch"].autograd.graph.increment_version(tensor)
-    except (AttributeError, RuntimeError):
+        sys.modules["torch"].autograd.graph.increment_version(tensors)
+    except (AttributeError, RuntimeError, TypeError):
         releases.require("torch")
         raise
 

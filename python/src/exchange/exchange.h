@@ -175,6 +175,7 @@ typedef struct watch {
   range addresses;
   PyObject *tensor;
   struct torch_counter *counter; /* In place of the tensor, or NULL. */
+  uint32_t version;              /* What the counter said as the present write began. */
 } watch;
 
 /* The caller keeps the watch and the tensor until it calls unwatch_import. */

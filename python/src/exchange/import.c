@@ -274,7 +274,12 @@ static inline imported from_dlpack_object(PyObject *object, const import_request
 static ndb_array *from_other_protocols(PyObject *object) {
   if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_BufferError)) return NULL;
   PyObject *refusal = take_exception();
-  if (!refusal && PyObject_CheckBuffer(object)) return import_buffer(object);
+  if (!refusal && PyObject_CheckBuffer(object)) {
+    ndb_array *block = import_buffer(object);
+    /* A scalar of ml_dtypes has a buffer, but no format. */
+    if (block || !PyErr_ExceptionMatches(PyExc_TypeError)) return block;
+    refusal = take_exception();
+  }
   /* torch 2.16's __cuda_array_interface__ would hand over the very tensors that were refused. */
   PyObject *array = refusal && producer_of(object).kind == PRODUCER_TORCH
                         ? Py_NewRef(Py_None)

@@ -127,6 +127,9 @@ PyObject *view_of_source(PyObject *framework, ndb_array *block, PyObject *source
     view = array ? CALL_PYTHON("ndbridge._frameworks", "view_of", framework, source, array) : NULL;
     Py_XDECREF(array);
   }
+  /* The framework has not waited for our work on a GPU, as it would for an export. */
+  if (view && view != Py_None && order_hand_back(source, block) < 0)
+    KEEPING_EXCEPTION(Py_CLEAR(view));
   Py_DECREF(source);
   return view;
 }

@@ -164,6 +164,10 @@ torch_counter *torch_counter_of(PyObject *tensor) {
   return *torch_private.version_counter(unwrap_torch(tensor));
 }
 
+uint32_t torch_version(const torch_counter *counter) {
+  return counter ? __atomic_load_n(&counter->version, __ATOMIC_RELAXED) : 0;
+}
+
 void bump_torch_counter(torch_counter *counter) {
   if (counter) __atomic_fetch_add(&counter->version, 1, __ATOMIC_RELAXED);
 }

@@ -58,9 +58,11 @@ bool torch_has_data(torch_tensor);
  * no is_usable. */
 PyObject *torch_tensor_behind(ndb_managed);
 
-/* A tensor's version counter, borrowed. An inference tensor has none, and NULL is not bumped. */
+/* A tensor's version counter, borrowed. An inference tensor has none, and the next two take NULL.
+ */
 typedef struct torch_counter torch_counter;
 torch_counter *torch_counter_of(PyObject *tensor);
+uint32_t torch_version(const torch_counter *);
 void bump_torch_counter(torch_counter *);
 void retain_torch_counter(torch_counter *);
 void release_torch_counter(torch_counter *);

@@ -9,13 +9,6 @@
 static range_set watches;
 static watch *ended; /* Atomic. Watches of exports whose memory torch has given back. */
 
-static int bump_tensor(PyObject *tensor) {
-  if (!torch_private.is_usable)
-    return discard_result(CALL_PYTHON("ndbridge._frameworks.torch", "note_write", tensor));
-  bump_torch_counter(torch_counter_of(tensor));
-  return 0;
-}
-
 static bool find_addresses(const ndb_array *block, range *out) {
   ndb_extent extent = ndb_block_extent(block);
   uintptr_t first = (uintptr_t)block->tensor.data + block->tensor.byte_offset;
@@ -90,37 +83,57 @@ int watch_export(PyObject *tensor, ndb_array *alias) {
 
 /* ---- Writes ---- */
 
-/* The tensors that only Python can bump. It may change the watches, so that waits. */
-typedef struct postponed {
-  PyObject *tensors;
-  bool failed;
-} postponed;
-
-static void bump_watched(range *addresses, void *context) {
-  const watch *found = (watch *)addresses;
-  postponed *later = context;
-  if (torch_private.is_usable)
-    bump_torch_counter(found->counter ? found->counter : torch_counter_of(found->tensor));
-  else if (!later->failed)
-    later->failed = PyList_Append(later->tensors, found->tensor) < 0;
+static torch_counter *counter_of(const watch *found) {
+  return found->counter ? found->counter : torch_counter_of(found->tensor);
 }
 
-static int note_block_write(const ndb_array *block) {
-  range written;
-  if (!has_ranges(&watches) || !find_addresses(block, &written)) return 0;
-  postponed later = {NULL, false};
-  if (!torch_private.is_usable && !(later.tensors = PyList_New(0))) return -1;
-  forget_ended();
-  visit_overlaps(&watches, written.start, written.end, bump_watched, &later);
-  for (Py_ssize_t i = 0; later.tensors && !later.failed && i < Py_SIZE(later.tensors); i++)
-    later.failed = bump_tensor(PyList_GetItem(later.tensors, i)) < 0;
-  Py_XDECREF(later.tensors);
-  return later.failed ? -1 : 0;
+static void read_version(range *addresses, void *any) {
+  watch *found = (watch *)addresses;
+  found->version = torch_version(counter_of(found));
+  *(bool *)any = true;
+}
+
+static void bump_unless_bumped(range *addresses, void *unused) {
+  (void)unused;
+  torch_counter *counter = counter_of((watch *)addresses);
+  if (torch_version(counter) == ((watch *)addresses)->version) bump_torch_counter(counter);
+}
+
+/* Many watches may share a counter, which is bumped once. */
+static void bump_privately(PyObject *tensor, const range *written) {
+  bool any = false;
+  if (written) visit_overlaps(&watches, written->start, written->end, read_version, &any);
+  if (tensor) bump_torch_counter(torch_counter_of(tensor));
+  if (any) visit_overlaps(&watches, written->start, written->end, bump_unless_bumped, NULL);
+}
+
+static void add_tensor(range *addresses, void *list) {
+  if (!PyErr_Occurred()) PyList_Append(list, ((watch *)addresses)->tensor);
+}
+
+/* Python code may change the watches, so the tensors are gathered first. */
+static int bump_publicly(PyObject *tensor, const range *written) {
+  PyObject *list = tensor ? Py_BuildValue("[O]", tensor) : PyList_New(0);
+  if (list && written) visit_overlaps(&watches, written->start, written->end, add_tensor, list);
+  int status = PyErr_Occurred() ? -1 : 0;
+  if (status == 0 && Py_SIZE(list) > 0)
+    status = discard_result(CALL_PYTHON("ndbridge._frameworks.torch", "note_writes", list));
+  Py_XDECREF(list);
+  return status;
 }
 
 int note_write_to(PyObject *object, const ndb_array *block) {
-  if (is_torch_tensor(object) && bump_tensor(object) < 0) return -1;
-  return block ? note_block_write(block) : 0;
+  PyObject *tensor = is_torch_tensor(object) ? object : NULL;
+  range addresses;
+  bool may_be_watched = block && has_ranges(&watches) && find_addresses(block, &addresses);
+  if (may_be_watched)
+    forget_ended();
+  else if (!tensor)
+    return 0;
+  const range *written = may_be_watched ? &addresses : NULL;
+  if (!torch_private.is_usable) return bump_publicly(tensor, written);
+  bump_privately(tensor, written);
+  return 0;
 }
 
 int note_write(PyObject *object) {

@@ -118,7 +118,7 @@ def test_the_way_through_python_marks_the_same_tensors():
         inference = torch.ones(1)
     x = torch.ones(1)
     for tensor in inference, x, x.as_subclass(Subclass):
-        torch_module.note_write(tensor)
+        torch_module.note_writes([tensor])
     assert x._version == 2
 
 

@@ -170,6 +170,11 @@ def test_an_imaginary_part_is_not_dropped(make):
     assert as_scalar("c64", x[0]) == 1 + 2j
 
 
+def test_a_scalar_of_ml_dtypes_is_a_tensor_as_numpys_is():
+    a = ndbridge.asarray(ml_dtypes.bfloat16(2))
+    assert (a.dtype, a.shape, float(a)) == ("bfloat16", (), 2)
+
+
 def test_real_scalars_of_every_framework_still_pass():
     scalars = np.float32(2), np.int8(2), np.array(2.0), torch.tensor(2), jnp.float32(2)
     for x in *scalars, ml_dtypes.bfloat16(2), ndbridge.full((), 2), np.ma.array(2.0):

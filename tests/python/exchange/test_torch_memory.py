@@ -9,6 +9,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from peers import needs
 
 import built
 import ndbridge
@@ -146,6 +147,7 @@ def test_shared_memory_stays_shared():
     assert a.numpy().tolist() == [3] * 4
 
 
+@needs(torch.__version__ >= "2.10", "exchange table, and its __dlpack__ fails under a transform")
 def test_an_import_under_a_transform_is_protected_too():
     t, arrays = torch.ones(COUNT), []
     torch.func.grad(lambda x: arrays.append(ndbridge.from_dlpack(t)) or x.sum())(torch.ones(1))

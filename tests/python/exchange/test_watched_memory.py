@@ -83,6 +83,14 @@ def test_an_iterator_marks_each_write_to_an_array_that_was_closed():
     assert x._version > before
 
 
+def test_one_write_counts_once():
+    x = torch.ones(4)
+    imports = [ndbridge.from_dlpack(x) for _ in range(3)]
+    for written in x, *imports:
+        ndbridge.copy(written, np.zeros(4))
+    assert x._version == 4
+
+
 def test_exactly_the_tensors_that_overlap_a_write_are_marked():
     rng, a, tensors = random.Random(22), ndbridge.zeros(500, "float32"), []
     for _ in range(1500):
