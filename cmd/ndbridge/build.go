@@ -95,6 +95,10 @@ func (b *build) load() (sources []string, err error) {
 	if b.goEnv, err = readGoEnv(); err != nil {
 		return nil, err
 	}
+	kernels, err := b.compileKernels()
+	if err != nil {
+		return nil, err
+	}
 	if sources, err = b.inputs(); err != nil {
 		return nil, err
 	}
@@ -102,7 +106,7 @@ func (b *build) load() (sources []string, err error) {
 		return nil, err
 	}
 	b.name = cmp.Or(b.name, b.packages[0].Name)
-	return sources, b.checkFlags()
+	return append(sources, kernels...), b.checkFlags()
 }
 
 // results compiles the library, and returns all that goes in the output folder.

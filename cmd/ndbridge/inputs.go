@@ -43,7 +43,7 @@ func readGoEnv() (env map[string]string, err error) {
 func buildVariables() map[string]string {
 	variables := map[string]string{}
 	for name := range strings.FieldsSeq(`GOROOT GOTOOLCHAIN GOENV GOWORK GOFLAGS GOEXPERIMENT GOFIPS140 GOOS GOARCH GOAMD64 GOARM64
-		CC CXX FC PKG_CONFIG CGO_CFLAGS CGO_CPPFLAGS CGO_CXXFLAGS CGO_FFLAGS CGO_LDFLAGS`) {
+		CC CXX FC PKG_CONFIG CGO_CFLAGS CGO_CPPFLAGS CGO_CXXFLAGS CGO_FFLAGS CGO_LDFLAGS CUDACXX NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS`) {
 		variables[name] = os.Getenv(name)
 	}
 	return variables

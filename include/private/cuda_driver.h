@@ -9,8 +9,8 @@
 
 #include "ndbridge.h"
 
-typedef unsigned CUresult, CUdevice_attribute, CUpointer_attribute, CUjit_option;
-typedef unsigned CUstreamCaptureStatus, CUstreamCaptureMode;
+typedef unsigned CUresult, CUdevice_attribute, CUpointer_attribute, CUfunction_attribute;
+typedef unsigned CUjit_option, CUstreamCaptureStatus, CUstreamCaptureMode;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 /* Integers, since handles such as 1 are not addresses that Go may hold as pointers. */
@@ -43,6 +43,7 @@ typedef uintptr_t CUcontext, CUstream, CUevent, CUmodule, CUfunction;
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
   X(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 89) \
+  X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
   X(CU_JIT_ERROR_LOG_BUFFER, 5) \
   X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)
 
@@ -74,6 +75,8 @@ typedef uintptr_t CUcontext, CUstream, CUevent, CUmodule, CUfunction;
   X(cuMemAlloc_v2, (CUdeviceptr *at, size_t size), (at, size), RELAXED) \
   X(cuMemAllocManaged, (CUdeviceptr *at, size_t size, unsigned flags), (at, size, flags), RELAXED) \
   X(cuMemFree_v2, (CUdeviceptr at), (at), CLEANUP) \
+  X(cuMemAllocAsync, (CUdeviceptr *at, size_t size, CUstream stream), (at, size, stream), RELAXED) \
+  X(cuMemFreeAsync, (CUdeviceptr at, CUstream stream), (at, stream), CLEANUP) \
   X(cuMemHostAlloc, (void **at, size_t size, unsigned flags), (at, size, flags), RELAXED) \
   X(cuMemFreeHost, (void *at), (at), CLEANUP) \
   X(cuMemGetInfo_v2, (size_t *unused, size_t *total), (unused, total), RELAXED) \
@@ -98,8 +101,9 @@ typedef uintptr_t CUcontext, CUstream, CUevent, CUmodule, CUfunction;
   X(cuModuleLoadDataEx, (CUmodule *module, const void *image, unsigned count, CUjit_option *options, void **values), (module, image, count, options, values), RELAXED) \
   X(cuModuleGetFunction, (CUfunction *function, CUmodule module, const char *name), (function, module, name), RELAXED) \
   X(cuModuleUnload, (CUmodule module), (module), CLEANUP) \
+  X(cuFuncSetAttribute, (CUfunction function, CUfunction_attribute which, int value), (function, which, value), RELAXED) \
   X(cuLaunchHostFunc, (CUstream stream, void (*function)(void *), void *data), (stream, function, data), IN_CONTEXT) \
-  X(cuLaunchKernel, (CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream stream, void **params, void **extra), (function, gx, gy, gz, bx, by, bz, shared, stream, params, extra), IN_CONTEXT)
+  X(cuLaunchKernel, (CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream stream, void **params, void **extra), (function, gx, gy, gz, bx, by, bz, shared, stream, params, extra), IN_STAY)
 /* clang-format on */
 
 #define NDB_CUDA_CONSTANT(name, value) NDB_##name = value,
@@ -149,6 +153,10 @@ ndb_cuda_result ndb_cuda_in_use(int device, bool *out);
  * thread. ndb_cuda_leave undoes it, and is due even after a failure. */
 ndb_cuda_result ndb_cuda_enter(int device, bool *entered);
 void ndb_cuda_leave(bool entered);
+/* Makes a device's context current on this thread, until ndb_cuda_end_stay. A launch then need not
+ * ask for it. Stays nest, and *outer is for the end, which is due only after success. */
+ndb_cuda_result ndb_cuda_begin_stay(int device, CUcontext *outer);
+void ndb_cuda_end_stay(CUcontext outer);
 /* Whether this process is the child of one that had loaded the driver. */
 bool ndb_cuda_forked(void);
 
@@ -158,9 +166,9 @@ bool ndb_cuda_absent(ndb_cuda_result result);
 ndb_status ndb_cuda_explain(ndb_cuda_result result, char *text, size_t capacity);
 
 /* ndb_cuFoo(device, ...) calls cuFoo(...) and leaves the thread as it found it. With
- * IN_CONTEXT, the device's primary context is current meanwhile. RELAXED also keeps the
- * call from invalidating another stream's graph capture. CLEANUP tries twice for that
- * state, since nobody will ask again. */
+ * IN_CONTEXT, the device's primary context is current meanwhile. IN_STAY takes that for granted
+ * during a stay on the device. RELAXED also keeps the call from invalidating another stream's
+ * graph capture. CLEANUP tries twice for that state, since nobody will ask again. */
 #define NDB_CUDA_AFTER_DEVICE(...) (int device, __VA_ARGS__)
 #define NDB_CUDA_DECLARE(name, parameters, arguments, needs) \
   ndb_cuda_result ndb_##name NDB_CUDA_AFTER_DEVICE parameters;

@@ -21,7 +21,8 @@ typedef struct slot {
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 static slot *slots; /* Atomic. Set once the driver works. */
 static int slot_count;
-static bool in_use, forked;
+static pthread_key_t stay_key; /* A thread-local would come out of the small static TLS area. */
+static bool in_use, forked, has_stay_key;
 static char load_error[256];
 
 static ndb_cuda_result outcome(int code, int device, const char *call) {
@@ -63,14 +64,17 @@ static ndb_cuda_result start_driver(void) {
   return NDB_CUDA_OK;
 }
 
-static void watch_for_forks(void) { pthread_atfork(NULL, NULL, note_fork); }
+static void prepare(void) {
+  pthread_atfork(NULL, NULL, note_fork);
+  has_stay_key = pthread_key_create(&stay_key, NULL) == 0;
+}
 
 ndb_cuda_result ndb_cuda_load(int *count) {
   if (forked) return outcome(NDB_CUDA_FORKED, 0, "fork");
   ndb_cuda_result result = NDB_CUDA_OK;
   if (!__atomic_load_n(&slots, __ATOMIC_ACQUIRE)) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_for_forks);
+    pthread_once(&once, prepare);
     pthread_mutex_lock(&opening);
     __atomic_store_n(&in_use, true, __ATOMIC_RELAXED);
     if (!slots) result = start_driver();
@@ -102,7 +106,7 @@ ndb_cuda_result ndb_cuda_in_use(int device, bool *out) {
   return NDB_CUDA_OK;
 }
 
-typedef enum needs { LOADED, IN_CONTEXT, RELAXED, CLEANUP } needs;
+typedef enum needs { LOADED, IN_STAY, IN_CONTEXT, RELAXED, CLEANUP } needs;
 
 /* What a call changed about its thread. */
 typedef struct visit {
@@ -159,10 +163,35 @@ ndb_cuda_result ndb_cuda_open(int device, ndb_cuda_device *out) {
   return NDB_CUDA_OK;
 }
 
+/* The context of this thread's innermost stay, or 0. */
+static CUcontext staying(void) {
+  return has_stay_key ? (CUcontext)pthread_getspecific(stay_key) : 0;
+}
+
+/* If it fails, the thread has never had a stay, and goes on asking for its context. */
+static void note_stay(CUcontext context) {
+  if (has_stay_key) pthread_setspecific(stay_key, (void *)context);
+}
+
+ndb_cuda_result ndb_cuda_begin_stay(int device, CUcontext *outer) {
+  ndb_cuda_device d;
+  NDB_CUDA_TRY(ndb_cuda_open(device, &d));
+  NDB_CUDA_TRY(CALL(device, cuCtxPushCurrent_v2, d.context));
+  *outer = staying();
+  note_stay(d.context);
+  return NDB_CUDA_OK;
+}
+
+void ndb_cuda_end_stay(CUcontext outer) {
+  note_stay(outer);
+  leave(&(visit){.pushed = true});
+}
+
 static ndb_cuda_result enter(int device, needs need, visit *v) {
   if (need == LOADED) return check_ordinal(device);
   ndb_cuda_device d;
   NDB_CUDA_TRY(ndb_cuda_open(device, &d));
+  if (need == IN_STAY && staying() == d.context) return NDB_CUDA_OK;
   ndb_cuda_result result = enter_context(device, d.context, need, v);
   return result.code && need == CLEANUP ? enter_context(device, d.context, need, v) : result;
 }

@@ -1,10 +1,15 @@
 package cuda
 
-// #include "private/cuda_driver.h"
+/*
+#cgo noescape ndb_cuda_begin_stay
+#cgo nocallback ndb_cuda_begin_stay
+#include "private/cuda_driver.h"
+*/
 import "C"
 
 import (
 	"fmt"
+	"runtime"
 
 	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/internal/hooks"
@@ -13,9 +18,9 @@ import (
 
 var arrayHooks = hooks.Of[*ndarray.Array]()
 
-// Stream is a queue of work on one GPU. It is safe for concurrent use. While it is
-// being captured into a graph, its methods fail and leave the capture intact. Once it is
-// closed they give [ndarray.ErrClosed]. A failure of the driver is an [ndarray.ErrDevice].
+// Stream is a queue of work on one GPU. It is safe for concurrent use. While it is being
+// captured into a graph, only [Scratch], and a Launch or Use of no Array, join the capture. Its other
+// methods fail, and leave the capture intact. Once it is closed they give [ndarray.ErrClosed]. A failure of the driver is an [ndarray.ErrDevice].
 type Stream struct {
 	resource
 	owned bool
@@ -76,10 +81,7 @@ func (s *Stream) Handle() uintptr {
 
 // do runs the public operation op, if s is open and not being captured.
 func (s *Stream) do(op string, call func(C.int, C.CUstream) error) error {
-	if s == nil {
-		return opError(op, closedError("stream"))
-	}
-	return opError(op, s.hold("stream", func() error {
+	return s.doInOrder(op, func() error {
 		if err := checkNotCapturing(s.device, C.CUstream(s.handle)); err != nil {
 			return err
 		}
@@ -87,7 +89,27 @@ func (s *Stream) do(op string, call func(C.int, C.CUstream) error) error {
 			return err
 		}
 		return reclaim()
-	}))
+	})
+}
+
+// doInOrder is do for an operation that only queues work on s, which a capture can hold.
+func (s *Stream) doInOrder(op string, call func() error) error {
+	if s == nil {
+		return opError(op, closedError("stream"))
+	}
+	return opError(op, s.hold("stream", call))
+}
+
+// stay runs work on one thread, with the context of s's GPU current.
+func (s *Stream) stay(work func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var outer C.CUcontext
+	if err := check(C.ndb_cuda_begin_stay(C.int(s.device.ID), &outer)); err != nil {
+		return err
+	}
+	defer func() { C.ndb_cuda_end_stay(outer) }()
+	return work()
 }
 
 func (s *Stream) checkWorksOn(a *ndarray.Array) error {
@@ -118,12 +140,20 @@ func (s *Stream) Copy(dst, src *ndarray.Array) error {
 // each. Whatever is queued on s when work returns comes before the arrays' later
 // work, exports and reuse. The arrays' memory lasts through the call even if they are
 // closed meanwhile. A nil work only does the ordering.
+//
+// While work runs, its goroutine keeps to one thread, on which the context of s's GPU is current.
 func (s *Stream) Use(work func(tensors []dlpack.Tensor) error, arrays ...*ndarray.Array) error {
-	if work == nil {
-		work = func([]dlpack.Tensor) error { return nil }
+	inContext := func(tensors []dlpack.Tensor) error {
+		if work == nil {
+			return nil
+		}
+		return s.stay(func() error { return work(tensors) })
+	}
+	if len(arrays) == 0 {
+		return s.doInOrder("use", func() error { return inContext(nil) })
 	}
 	return s.do("use", func(C.int, C.CUstream) error {
-		return ndarray.Enqueue(s.device, ndarray.Stream(s.handle), work, arrays...)
+		return ndarray.Enqueue(s.device, ndarray.Stream(s.handle), inContext, arrays...)
 	})
 }
 

@@ -105,9 +105,11 @@ func (p *plan) launch(dev dlpack.Device, stream C.CUstream) error {
 	if err != nil {
 		return err
 	}
-	return f.launch(stream, GridFor(min(p.count, maxThreads)),
-		unsafe.Pointer(&p.dst), unsafe.Pointer(&p.src), unsafe.Pointer(&p.word[0]), unsafe.Pointer(&p.word[1]),
-		unsafe.Pointer(&p.count), unsafe.Pointer(&p.width), unsafe.Pointer(&p.ndim), unsafe.Pointer(&p.axes))
+	offsets := []uint32{
+		uint32(unsafe.Offsetof(p.dst)), uint32(unsafe.Offsetof(p.src)), uint32(unsafe.Offsetof(p.word)), uint32(unsafe.Offsetof(p.word) + 8),
+		uint32(unsafe.Offsetof(p.count)), uint32(unsafe.Offsetof(p.width)), uint32(unsafe.Offsetof(p.ndim)), uint32(unsafe.Offsetof(p.axes)),
+	}
+	return f.launch(stream, GridFor(min(p.count, maxThreads)), unsafe.Pointer(p), offsets)
 }
 
 func (deviceAPI) CopyStrided(dst, src *dlpack.Tensor, stream ndarray.Stream) error {

@@ -6,6 +6,7 @@
 #define CUdeviceptr our_deviceptr
 #define CUdevice_attribute our_device_attribute
 #define CUpointer_attribute our_pointer_attribute
+#define CUfunction_attribute our_function_attribute
 #define CUjit_option our_jit_option
 #define CUstreamCaptureStatus our_capture_status
 #define CUstreamCaptureMode our_capture_mode
@@ -20,6 +21,7 @@
 #undef CUdeviceptr
 #undef CUdevice_attribute
 #undef CUpointer_attribute
+#undef CUfunction_attribute
 #undef CUjit_option
 #undef CUstreamCaptureStatus
 #undef CUstreamCaptureMode
@@ -37,6 +39,7 @@ SAME(our_device, CUdevice)
 SAME(our_deviceptr, CUdeviceptr)
 SAME(our_device_attribute, CUdevice_attribute)
 SAME(our_pointer_attribute, CUpointer_attribute)
+SAME(our_function_attribute, CUfunction_attribute)
 SAME(our_jit_option, CUjit_option)
 SAME(our_capture_status, CUstreamCaptureStatus)
 SAME(our_capture_mode, CUstreamCaptureMode)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from pathlib import Path
 
 from support import ROOT, run
@@ -36,3 +37,10 @@ def nvidia_file(pattern):
     import nvidia
 
     return next(path for folder in nvidia.__path__ for path in Path(folder).glob(pattern))
+
+
+def samples(language):
+    """The blocks of code in the guide."""
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / "docs/cuda.md").read_text(), re.S | re.M
+    )

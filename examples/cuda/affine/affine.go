@@ -2,7 +2,7 @@
 package affine
 
 import (
-	_ "embed" // For the kernel.
+	"embed"
 	"fmt"
 
 	"github.com/ndbridge/ndbridge/dlpack"
@@ -10,10 +10,15 @@ import (
 	"github.com/ndbridge/ndbridge/ndarray/cuda"
 )
 
-//go:embed affine.ptx
-var ptx string
+// The pattern also matches before the first build has made affine.fatbin, so that go vet works.
+//
+//go:embed affine.*
+var files embed.FS
 
-var kernel = cuda.NewKernel(ptx, "affine")
+var (
+	image, _ = files.ReadFile("affine.fatbin") // Without it, a launch fails.
+	kernel   = cuda.NewKernel(image, "affine")
+)
 
 // Transform gives x*scale + shift, and returns without waiting for the GPU.
 // The kernel runs after the caller's earlier work, and before its later work.

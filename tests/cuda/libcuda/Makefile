@@ -6,10 +6,10 @@ all: $(OUT)/current/libcuda.so.1 $(OUT)/old/libcuda.so.1
 
 $(OUT)/%.o: %.cc $(wildcard *.h) $(ROOT)/include/private/cuda_driver.h
 	mkdir -p $(@D)
-	$(CXX) -std=c++20 -Og -fPIC -Wall -Wextra -Werror -I$(ROOT)/include -c $< -o $@
+	$(CXX) -std=c++20 -Og -fwrapv -fPIC -Wall -Wextra -Werror -I$(ROOT)/include -c $< -o $@
 
 .SECONDARY:
-$(OUT)/%/libcuda.so.1: $(OUT)/libcuda.o $(OUT)/peer_calls.o $(OUT)/xla_calls.o %.map
+$(OUT)/%/libcuda.so.1: $(patsubst %.cc,$(OUT)/%.o,$(wildcard *.cc)) %.map
 	mkdir -p $(@D)
 	$(CXX) -shared -pthread -Wl,-soname,libcuda.so.1,--version-script=$*.map $(filter %.o,$^) -o $@.new
 	mv $@.new $@

@@ -54,6 +54,28 @@ void release(uintptr_t address, bool pinned) {
   memory.release(address, pinned);
 }
 
+// Both ends of the life of stream-ordered memory count as writes on the stream.
+void spoil(uintptr_t address, size_t size) {
+  memset(memory.touch(address, size, true), poison, std::min(size, size_t{1} << 20));
+}
+
+uintptr_t allocate_in_order(size_t size, Stream &s) {
+  uintptr_t address = memory.allocate(Kind::device, s.device, size);
+  memory.find(address)->in_graph = bool(s.capture);
+  schedule.enqueue(s, [=] { spoil(address, size); });
+  return address;
+}
+
+// A graph keeps its addresses, for the next replay.
+void release_in_order(uintptr_t address, Stream &s) {
+  schedule.enqueue(s, [=, size = memory.find(address)->size] {
+    spoil(address, size);
+    if (memory.find(address)->in_graph) return;
+    memory.find(address)->accesses.clear();
+    memory.release(address, false);
+  });
+}
+
 void await(const Clock &clock, bool block) {
   driver.unsafe_during_capture();
   if (block) schedule.synchronize(clock);
@@ -222,6 +244,12 @@ CUresult cuMemHostAlloc(void **at, size_t size, unsigned) {
 }
 CUresult cuMemFree_v2(CUdeviceptr at) { UNDO(release(at, false)); }
 CUresult cuMemFreeHost(void *at) { UNDO(release(uintptr_t(at), true)); }
+CUresult cuMemAllocAsync(CUdeviceptr *at, size_t size, CUstream stream) {
+  CALL(*at = allocate_in_order(size, driver.ordered(stream)));
+}
+CUresult cuMemFreeAsync(CUdeviceptr at, CUstream stream) {
+  UNDO(release_in_order(on_device(at), driver.ordered(stream)));
+}
 CUresult cuMemGetInfo_v2(size_t *unused, size_t *total) {
   CALL(*total = memory.capacity; *unused = *total - memory.used(Kind::device, driver.current()));
 }
@@ -308,48 +336,6 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 CUresult cuEventQuery(CUevent event) { CALL(await_event(event, false)); }
 CUresult cuEventSynchronize(CUevent event) { CALL(await_event(event, true)); }
 
-CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
-                            CUjit_option *options, void **values) {
-  return call(__func__, [&] {
-    driver.unsafe_during_capture();
-    for (unsigned i = 0; i < count; i++)
-      if (options[i] == 5) strcpy(static_cast<char *>(values[i]), "simulated compiler log");
-    Module parsed = parse_module(static_cast<const char *>(image), driver.current());
-    driver.modules[ *module = driver.new_handle()] = parsed;
-  });
-}
-CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
-  return call(__func__, [&] {
-    if (!driver.modules.count(module)) misuse(invalid_handle, "an unknown module");
-    if (!driver.modules[module].count(name)) throw Failure{not_found};
-    driver.functions[ *function = driver.new_handle()] = driver.modules[module][name];
-  });
-}
-CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size) {
-  return call(__func__, [&] {
-    auto k = driver.functions.at(function).lock();
-    if (index >= k->parameters.size()) throw Failure{invalid_value};
-    std::tie(*offset, *size) = k->parameters[index];
-  });
-}
-CUresult cuModuleUnload(CUmodule module) { UNDO(driver.modules.erase(module)); }
-CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
-                        unsigned by, unsigned bz, unsigned, CUstream stream, void **params,
-                        void **) {
-  return call(__func__, [&] {
-    std::weak_ptr<Kernel> loaded = driver.functions[function];
-    auto k = loaded.lock();
-    if (!k || k->device != driver.current()) misuse(invalid_handle, "an unknown or foreign kernel");
-    if (!gx || !bx || bx > 1024 || gy * gz * by * bz != 1) throw Failure{invalid_value};
-    std::vector<char> bytes(k->parameter_bytes);
-    for (auto [offset, size] : k->parameters) memcpy(&bytes[offset], *params++, size);
-    schedule.enqueue(driver.ordered(stream), [=] {
-      if (loaded.expired()) misuse(illegal_address, "a kernel ran after its module was unloaded");
-      run_kernel(*loaded.lock(), gx, bx, bytes);
-    });
-  });
-}
-
 // Makes the nth call from now fail with code. 0 cancels.
 void cudasim_fail(long nth, int code) {
   std::lock_guard<std::mutex> held(driver.lock);
@@ -380,7 +366,8 @@ long cudasim_count(const char *what) {
   std::lock_guard<std::mutex> held(driver.lock);
   auto &counts = driver.counts;
   counts["calls"] = driver.calls;
-  counts["allocations"] = long(memory.allocations.size());
+  counts["allocations"] =
+      std::ranges::count_if(memory.allocations, [](auto &a) { return !a.second.in_graph; });
   counts["events"] = long(driver.events.size());
   counts["modules"] = long(driver.modules.size());
   counts["queued"] = 0;

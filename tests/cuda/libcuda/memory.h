@@ -28,6 +28,7 @@ struct Allocation {
   char *backing;  // Elsewhere than `address` for device memory, which faults on the host.
   uint64_t born;
   bool registered = false;  // The caller's own pages, made pinned.
+  bool in_graph = false;    // A captured graph owns it, for good.
   std::vector<Access> accesses{};
 };
 

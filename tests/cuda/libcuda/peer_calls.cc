@@ -61,9 +61,6 @@ uintptr_t end_capture(Stream &origin) {
 
 extern "C" {
 
-CUresult cudasim_unsupported(const char *name);
-CUresult cuModuleLoadDataEx(CUmodule *, const void *, unsigned, CUjit_option *, void **);
-
 // Finds the newest version of a function.
 CUresult cuGetProcAddress_v2(const char *name, void **function, int, uint64_t, unsigned *status) {
   static void *self = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
@@ -180,10 +177,4 @@ CUresult cuGraphLaunch(uintptr_t executable, CUstream stream) {
 }
 CUresult cuGraphDestroy(uintptr_t graph) { UNDO(driver.graph(graph); driver.graphs.erase(graph)); }
 CUresult cuGraphExecDestroy(uintptr_t executable) { return cuGraphDestroy(executable); }
-
-// CuPy loads its kernels so, as machine code.
-CUresult cuModuleLoadData(CUmodule *module, const void *image) {
-  if (!memcmp(image, "\177ELF", 4)) return cudasim_unsupported("cuModuleLoadData of a kernel");
-  return cuModuleLoadDataEx(module, image, 0, nullptr, nullptr);
-}
 }

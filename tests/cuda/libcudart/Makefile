@@ -38,7 +38,7 @@ $(OUT)/all_driver.c: $(NVIDIA)/include/cuda.h | $(OUT)
 
 # The driver again, with every function: torch insists on finding them, and CuPy would call NULL.
 $(OUT)/libcuda.so.1: $(wildcard $(SIMULATOR)/*.o) $(OUT)/all_driver.c
-	$(CC) $(FLAGS) $^ -lstdc++ -Wl,-z,defs,-soname,$(@F),--version-script=../libcuda/current.map $(LINK)
+	$(CC) $(FLAGS) $^ -lstdc++ -lm -Wl,-z,defs,-soname,$(@F),--version-script=../libcuda/current.map $(LINK)
 
 $(OUT)/libcudart.so.13: $(patsubst %.cc,$(OUT)/%.o,$(wildcard *.cc)) kernels.c $(OUT)/all_runtime.c \
     exports.map | $(OUT)/libcuda.so.1

@@ -23,9 +23,13 @@ static int begin_capture(uintptr_t s) {
   DRIVER(int(void *), "cuCtxPushCurrent_v2")(context);
   return DRIVER(int(uintptr_t, int), "cuStreamBeginCapture_v2")(s, 0);
 }
-static int end_capture(uintptr_t s) {
-  void *graph, *context;
+static int end_capture(uintptr_t s, int replays) {
+  void *graph, *executable, *context;
   int result = DRIVER(int(uintptr_t, void **), "cuStreamEndCapture")(s, &graph);
+  if (!result && replays) {
+    result = DRIVER(int(void **, void *, uint64_t), "cuGraphInstantiateWithFlags")(&executable, graph, 0);
+    while (!result && replays--) result = DRIVER(int(void *, uintptr_t), "cuGraphLaunch")(executable, s);
+  }
   DRIVER(int(void **), "cuCtxPopCurrent_v2")(&context);
   return result;
 }
@@ -131,7 +135,12 @@ func Finish() string { return C.GoString(C.finish()) }
 func BeginCapture(stream uintptr) int { return int(C.begin_capture(C.uintptr_t(stream))) }
 
 // EndCapture returns the CUresult, which is not 0 if the capture was invalidated.
-func EndCapture(stream uintptr) int { return int(C.end_capture(C.uintptr_t(stream))) }
+func EndCapture(stream uintptr) int { return EndCaptureAndReplay(stream, 0) }
+
+// EndCaptureAndReplay also queues the graph on the stream, so many times.
+func EndCaptureAndReplay(stream uintptr, times int) int {
+	return int(C.end_capture(C.uintptr_t(stream), C.int(times)))
+}
 
 // CurrentContext returns this thread's.
 func CurrentContext() uintptr { return uintptr(C.current_context()) }

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from cuda_sim import CUDA, environment
+from cuda_sim import CUDA, environment, nvidia_file
 from support import ROOT, isolated, run
 
 
@@ -118,4 +118,50 @@ def test_the_runtime_under_torch_and_cupy():
     assert simulated(use_the_runtime).stderr.splitlines() == [
         "cudasim: cudaLaunchKernel is not simulated",
         "cudasim: cudaDeviceGetLimit is not simulated",
+    ]
+
+
+ARITHMETIC = """
+extern "C" __global__ void signs(int *x) {
+  int v = x[threadIdx.x];
+  x[threadIdx.x] = v < -2 ? v / (int)blockDim.y * 3 : (v >> 1) - 7;
+}
+extern "C" __global__ void floats(float *x) {
+  x[threadIdx.x] = fminf(-x[threadIdx.x] / 4, 0.5f) - threadIdx.x;
+}
+extern "C" __global__ void sine(float *x) { *x = __sinf(*x); }
+extern "C" __global__ void lane(int *x) { asm("mov.u32 %0, %%laneid;" : "=r"(*x)); }
+"""
+
+
+def run_compiled(folder):
+    import driver
+    import numpy as np
+
+    def launch(name, values, image="kernels.fatbin"):
+        module = driver.make("cuModuleLoadData", (folder / image).read_bytes())
+        at = driver.make("cuMemAllocManaged", values.nbytes, 1)
+        ctypes.memmove(at, values.ctypes.data, values.nbytes)
+        params = ctypes.pointer(ctypes.pointer(ctypes.c_void_p(at)))
+        kernel = driver.make("cuModuleGetFunction", module, name.encode())
+        driver.call("cuLaunchKernel", kernel, 1, 1, 1, len(values), 1, 1, 0, 0, params, None)
+        driver.call("cuCtxSynchronize")
+        return np.frombuffer(ctypes.string_at(at, values.nbytes), values.dtype).tolist()
+
+    x = np.arange(-8, 8)
+    assert launch("signs", x.astype("i4")) == np.where(x < -2, x * 3, (x >> 1) - 7).tolist()
+    assert launch("floats", x.astype("f4")) == (np.minimum(-x / 4, 0.5) - range(16)).tolist()
+    for arguments in ("sine", x), ("lane", x), ("signs", x, "kernels.cubin"):
+        with pytest.raises(RuntimeError, match="801"):
+            launch(*arguments)
+
+
+def test_the_compilers_ptx_runs_or_is_refused_by_name(tmp_path):
+    (tmp_path / "kernels.cu").write_text(ARITHMETIC)
+    for kind in "-fatbin", "-cubin":
+        run(nvidia_file("*/bin/nvcc"), kind, "-arch=sm_90", "kernels.cu", cwd=tmp_path)
+    assert simulated(run_compiled, tmp_path).stderr.splitlines() == [
+        "cudasim: the PTX instruction sin.approx.f32 is not simulated",
+        "cudasim: the PTX operand %laneid is not simulated",
+        "cudasim: a kernel in machine code is not simulated",
     ]
