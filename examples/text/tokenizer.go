@@ -12,7 +12,7 @@ import (
 
 // Tokenizer is a WordPiece tokenizer. Many goroutines or threads may use one at once.
 //
-//ndbridge:export immutable
+//ndbridge:export
 type Tokenizer struct {
 	// Lower says whether to lower the case and strip accents, as an uncased model wants.
 	Lower bool
