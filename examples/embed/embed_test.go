@@ -3,9 +3,12 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -14,11 +17,15 @@ import (
 	"runtime/debug"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ndbridge/ndbridge/contrib/model/serve"
 	"github.com/ndbridge/ndbridge/ndarray/ndtest"
 )
 
@@ -79,6 +86,43 @@ func requireEmbeddings(t *testing.T, server *httptest.Server, sentences []string
 	}
 }
 
+// requireSameUnderLoad holds the answers of batches to those of calls that ran alone.
+func requireSameUnderLoad(t *testing.T, e *embedder) {
+	var want [32][]float32
+	sentence := func(i int) []string { return []string{strings.Repeat("a cat ", 1+i%7+40*(i%8/7))} }
+	for i := range want {
+		want[i] = must(e.embed(t.Context(), sentence(i)))[0]
+	}
+	for e.model.Stats().Started < e.model.Stats().Runs+100 && !t.Failed() {
+		var clients sync.WaitGroup
+		for i := range want {
+			clients.Go(func() {
+				if got, err := e.embed(t.Context(), sentence(i)); assert.NoError(t, err) {
+					assert.InDeltaSlice(t, want[i], got[0], 1e-4)
+				}
+			})
+		}
+		clients.Wait()
+	}
+}
+
+func TestShutdownAnswersOpenRequests(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	listener, ended := must(net.Listen("tcp", "127.0.0.1:0")), make(chan error, 1)
+	go func() {
+		ended <- serveUntil(ctx, listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			stop()
+			time.Sleep(50 * time.Millisecond)
+			assert.Empty(t, ended)
+			w.WriteHeader(http.StatusAccepted)
+		}))
+	}()
+	response := must(http.Get("http://" + listener.Addr().String()))
+	defer response.Body.Close()
+	require.Equal(t, http.StatusAccepted, response.StatusCode)
+	require.NoError(t, <-ended)
+}
+
 // workers returns the ids of this process's children.
 func workers() (ids []int) {
 	for _, path := range must(filepath.Glob("/proc/[0-9]*/status")) {
@@ -118,10 +162,17 @@ func TestService(t *testing.T) {
 			for i := range sentences {
 				requireEmbeddings(t, server, sentences[i:i+1], want[i:i+1])
 			}
-			for _, body := range []string{"", "[]", `"a"`, `["a"] x`, "[" + strings.Repeat(`"a",`, maxSentences) + `"a"]`, `["` + strings.Repeat("a", maxBytes) + `"]`} {
+			for _, body := range []string{"", "[]", `"a"`, `["a"] x`, "[" + strings.Repeat(`"a",`, maxSentences) + `"a"]`} {
 				status, _ := post(t, server, body)
 				require.Equal(t, http.StatusBadRequest, status)
 			}
+			status, _ := post(t, server, `["`+strings.Repeat("a", maxBytes)+`"]`)
+			require.Equal(t, http.StatusRequestEntityTooLarge, status)
+			requireSameUnderLoad(t, e)
+			health := must(server.Client().Get(server.URL + "/healthz"))
+			var stats serve.Stats
+			require.NoError(t, errors.Join(json.NewDecoder(health.Body).Decode(&stats), health.Body.Close()))
+			require.Greater(t, stats.Started, stats.Runs, "no calls were joined")
 			if engine == "python" {
 				require.NoError(t, syscall.Kill(workers()[0], syscall.SIGKILL))
 				post(t, server, `["a"]`) // This one may meet the dying worker.

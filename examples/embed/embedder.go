@@ -10,6 +10,7 @@ import (
 	"github.com/ndbridge/ndbridge/contrib/model/aoti"
 	"github.com/ndbridge/ndbridge/contrib/model/onnx"
 	"github.com/ndbridge/ndbridge/contrib/model/python"
+	"github.com/ndbridge/ndbridge/contrib/model/serve"
 	"github.com/ndbridge/ndbridge/examples/text"
 	"github.com/ndbridge/ndbridge/ndarray"
 )
@@ -17,10 +18,13 @@ import (
 // maxTokens is where the model's authors cut a sentence off.
 const maxTokens = 256
 
+// maxRows is the most sentences that waiting requests are joined to.
+const maxRows = 32
+
 // embedder is safe for concurrent use, as both its parts are.
 type embedder struct {
 	tokenizer *text.Tokenizer
-	model     model.Model
+	model     *serve.Model
 }
 
 func openEmbedder(ctx context.Context, engine, folder string) (*embedder, error) {
@@ -32,7 +36,17 @@ func openEmbedder(ctx context.Context, engine, folder string) (*embedder, error)
 	if err != nil {
 		return nil, err
 	}
-	return &embedder{tokenizer, m}, nil
+	options := []serve.Option{
+		serve.WithBatching(maxRows),
+		serve.WithPadding("input_ids", 1, 0),
+		serve.WithPadding("attention_mask", 1, 0), // The model ignores what this pads.
+		serve.WithPadding("token_type_ids", 1, 0),
+		serve.WithUnpadding("last_hidden_state", 1, "input_ids"),
+	}
+	if engine == "python" {
+		options = append(options, serve.WithMaxRuns(1)) // It has one worker.
+	}
+	return &embedder{tokenizer, serve.New(m, options...)}, nil
 }
 
 func openModel(ctx context.Context, engine, folder string) (model.Model, error) {
@@ -68,8 +82,12 @@ func (e *embedder) embed(ctx context.Context, sentences []string) ([][]float32, 
 	if err != nil {
 		return nil, err
 	}
+	hidden, err := outputs.Get("last_hidden_state")
+	if err != nil {
+		return nil, err
+	}
 	var embeddings [][]float32
-	for sentence, err := range outputs["last_hidden_state"].Rows() {
+	for sentence, err := range hidden.Rows() {
 		if err != nil {
 			return nil, err
 		}

@@ -7,7 +7,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"log"
 	"net"
@@ -24,12 +23,12 @@ func main() {
 	folder := flag.String("model", "build/embed", "the folder that prepare.py has filled")
 	port := flag.Int("port", 8080, "the port on 127.0.0.1, or 0 for any")
 	flag.Parse()
-	if err := serve(*engine, *folder, *port); err != nil {
+	if err := run(*engine, *folder, *port); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func serve(engine, folder string, port int) error {
+func run(engine, folder string, port int) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	e, err := openEmbedder(ctx, engine, folder)
@@ -43,10 +42,20 @@ func serve(engine, folder string, port int) error {
 		return err
 	}
 	log.Printf("POST a JSON list of sentences to http://%s/embed", listener.Addr())
-	server := &http.Server{Handler: newHandler(e), ReadTimeout: time.Minute}
-	context.AfterFunc(ctx, func() { server.Close() })
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	return serveUntil(ctx, listener, newHandler(e))
+}
+
+// serveUntil stops listening when ctx ends, and returns once the open requests are answered.
+func serveUntil(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{Handler: handler, ReadTimeout: time.Minute}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
 		return err
+	case <-ctx.Done():
 	}
-	return nil
+	patience, cancel := context.WithTimeout(context.Background(), timeLimit)
+	defer cancel()
+	return server.Shutdown(patience)
 }
