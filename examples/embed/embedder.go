@@ -52,7 +52,7 @@ func openEmbedder(ctx context.Context, engine, folder string) (*embedder, error)
 func openModel(ctx context.Context, engine, folder string) (model.Model, error) {
 	switch engine {
 	case "onnx":
-		return onnx.Open(filepath.Join(folder, "model.onnx"))
+		return onnx.Open(filepath.Join(folder, "model.onnx"), onnx.WithThreads(1)) // serve starts a run on each core.
 	case "aoti":
 		return aoti.Open(filepath.Join(folder, "model.pt2"))
 	case "python":

@@ -1,6 +1,6 @@
 """MiniLM under load through contrib/model/serve, beside onnxruntime_go called from each request.
 
-Each client sends its next text when it has an answer. The two sides take turns with the same
+Each client sends its next text when it has an answer. The ways take turns with the same
 texts, and the median of three rounds counts.
 """
 
@@ -19,32 +19,37 @@ MODEL, LOAD = ROOT / "build/embed/model.onnx", ROOT / "build/bench-serving"
 SEED = random.randrange(1 << 32)
 
 
-def compare(other, *flags):
-    """Return the rate, the median and the 99th percentile, for serve and for the other way."""
-    rounds = {"serve": [], other: []}
+# serve gives each run one thread, as its guide says to.
+SERVE, PLAIN = ["-way=serve"], ["-way=plain"]
+PEER, TUNED_PEER = ["-way=peer", "-threads=0"], ["-way=peer", "-threads=1"]
+
+
+def measure(ways, *flags):
+    """Return for each way its rate, and the median and the 99th percentile of its latency."""
+    rounds = [[] for _ in ways]
     for turn in range(3):
-        for way, results in rounds.items():
-            command = [LOAD, f"-model={MODEL}", f"-way={way}", f"-seed={SEED + turn}", *flags]
+        for way, results in zip(ways, rounds, strict=True):
+            command = [LOAD, f"-model={MODEL}", f"-seed={SEED + turn}", *way, *flags]
             results.append([float(word) for word in subprocess.check_output(command).split()])
-    return ([*map(statistics.median, zip(*each, strict=True))] for each in rounds.values())
+    return [[*map(statistics.median, zip(*each, strict=True))] for each in rounds]
 
 
-def rate_row(label, ours, peer, target):
-    return label, f"{ours:.0f}", f"{peer:.0f}", *judged(peer / ours, 1 / target)
-
-
-def time_row(label, ours, peer, target):
-    return label, duration(ours), duration(peer), *judged(ours / peer, target)
+def rate_row(label, target, ours, peer, tuned):
+    cells = (f"{rate:.0f}" for rate, _, _ in (ours, peer, tuned))
+    return label, *cells, *judged(peer[0] / ours[0], 1 / target)
 
 
 def rows():
-    ours, peer = compare("peer")
-    yield rate_row("Requests a second, short texts", ours[0], peer[0], 2.5)
-    ours, peer = compare("peer", "-long=0.125")
-    yield rate_row("Requests a second, one text in eight long", ours[0], peer[0], 2)
-    yield time_row("The 99th percentile of latency, the same", ours[2], peer[2], 0.5)
-    ours, plain = compare("plain", "-clients=1", "-time=1s")
-    yield time_row("Latency of one client, beside `Run` without `serve`", ours[1], plain[1], 1.05)
+    ways = SERVE, PEER, TUNED_PEER
+    yield rate_row("Requests a second, short texts", 2.5, *measure(ways, "-time=2s"))
+    mixed = measure(ways, "-time=2s", "-long=0.125")
+    yield rate_row("Requests a second, one text in eight long", 2, *mixed)
+    worst = [each[2] for each in mixed]
+    label = "The 99th percentile of latency, the same"
+    yield label, *map(duration, worst), *judged(worst[0] / worst[1], 0.5)
+    ours, plain = (each[1] for each in measure([SERVE, PLAIN], "-clients=1", "-time=1s"))
+    label = "Latency of one client, beside `Run` without `serve`"
+    yield label, duration(ours), duration(plain), "", *judged(ours / plain, 1.05)
 
 
 if __name__ == "__main__":
@@ -54,5 +59,5 @@ if __name__ == "__main__":
     package = Path(importlib.util.find_spec("onnxruntime").origin).parent
     (library,) = package.glob("capi/libonnxruntime.so*")
     os.environ.update(NDBRIDGE_ONNXRUNTIME=str(library), ORT_DISABLE_TELEMETRY="1")
-    columns = ["Measure", "serve", "Peer", "Share", "Target"]
+    columns = ["Measure", "serve", "Peer", "Peer, one thread a run", "Share", "Target"]
     print_table(f"Serving MiniLM to 32 clients, seed {SEED}", columns, rows())

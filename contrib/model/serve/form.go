@@ -66,13 +66,13 @@ func newGroup(first form) group {
 }
 
 // add reports whether f can join the group, and counts it if so. Padding is wasted work, so it
-// never more than doubles a call.
+// adds little more than a quarter to any call.
 func (g *group) add(f form, maxRows int64) bool {
 	if f.key == "" || f.key != g.key || g.rows+f.rows > maxRows {
 		return false
 	}
 	for i, length := range f.lengths {
-		if max(length, g.longest[i]) > 2*min(length, g.shortest[i]) {
+		if shortest := min(length, g.shortest[i]); max(length, g.longest[i]) > shortest+shortest/4+2 {
 			return false
 		}
 	}

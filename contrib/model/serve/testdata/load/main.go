@@ -24,6 +24,7 @@ var (
 	path    = flag.String("model", "", "MiniLM's .onnx file")
 	way     = flag.String("way", "serve", "serve, plain for Run without it, or peer for onnxruntime_go")
 	clients = flag.Int("clients", 32, "the callers at a time")
+	threads = flag.Int("threads", 1, "for one run, or 0 for ONNX Runtime's default")
 	long    = flag.Float64("long", 0, "the share of texts that are long")
 	seed    = flag.Uint64("seed", 0, "for the texts")
 	limit   = flag.Duration("time", 3*time.Second, "how long to go on")
@@ -78,7 +79,7 @@ func text(random *rand.Rand) [3][]int64 {
 }
 
 func ours() func([3][]int64) {
-	m := must(onnx.Open(*path))
+	m := must(onnx.Open(*path, onnx.WithThreads(*threads)))
 	if *way == "serve" {
 		options := []serve.Option{serve.WithBatching(32), serve.WithUnpadding(output, 1, names[0])}
 		for _, name := range names {
@@ -99,7 +100,9 @@ func ours() func([3][]int64) {
 func peer() func([3][]int64) {
 	ort.SetSharedLibraryPath(os.Getenv("NDBRIDGE_ONNXRUNTIME"))
 	must(0, ort.InitializeEnvironment())
-	session := must(ort.NewDynamicAdvancedSession(*path, names, []string{output}, nil))
+	options := must(ort.NewSessionOptions())
+	must(0, options.SetIntraOpNumThreads(*threads))
+	session := must(ort.NewDynamicAdvancedSession(*path, names, []string{output}, options))
 	return func(values [3][]int64) {
 		var inputs []ort.Value
 		for _, value := range values {
