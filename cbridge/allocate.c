@@ -23,6 +23,17 @@ ndb_status ndb_array_zeros(const int64_t *shape, int32_t ndim, ndb_dtype dtype, 
   return ndb_end_request(ndbGoZeros(*out), out);
 }
 
+ndb_status ndb_array_astype(ndb_array *array, ndb_dtype dtype, ndb_array **out) {
+  BEGIN_DERIVED(array, out);
+  NDB_TRY(begin(array->tensor.shape, array->tensor.ndim, dtype, array->tensor.device, out));
+  return ndb_end_request(ndbGoAsType(*out, array), out);
+}
+
+ndb_status ndb_array_clone(ndb_array *array, ndb_array **out) {
+  BEGIN_DERIVED(array, out);
+  return ndb_array_astype(array, array->tensor.dtype, out);
+}
+
 ndb_status ndb_array_from_ndalloc(const ndb_ndalloc *alloc, const int64_t *shape, int32_t ndim,
                                   ndb_dtype dtype, ndb_device device, ndb_array **out) {
   NDB_REQUIRE_OUT(out);

@@ -49,6 +49,12 @@ func ndbGoZeros(wanted *C.ndb_array) (status uint32) {
 	return bind(b, a, err)
 }
 
+//export ndbGoAsType
+func ndbGoAsType(wanted, src *C.ndb_array) (status uint32) {
+	defer cabi.Recover(&status)
+	return report(arrayHooks.ConvertBlock(goBlock(wanted), goBlock(src)))
+}
+
 // ndbGoFromNDAlloc takes request, a block of C memory, even when it fails.
 //
 //export ndbGoFromNDAlloc

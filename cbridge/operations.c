@@ -9,16 +9,6 @@ ndb_status ndb_array_as_read_only(ndb_array *array, ndb_array **out) {
   return ndbGoAsReadOnly(array, out);
 }
 
-ndb_status ndb_array_clone(ndb_array *array, ndb_array **out) {
-  BEGIN_DERIVED(array, out);
-  return ndbGoClone(array, out);
-}
-
-ndb_status ndb_array_astype(ndb_array *array, ndb_dtype dtype, ndb_array **out) {
-  BEGIN_DERIVED(array, out);
-  return ndbGoAsType(array, dtype, out);
-}
-
 ndb_status ndb_array_contiguous(ndb_array *array, ndb_array **out) {
   BEGIN_DERIVED(array, out);
   return ndbGoContiguous(array, out);

@@ -17,16 +17,6 @@ func ndbGoAsReadOnly(b *C.ndb_array, out **C.ndb_array) uint32 {
 	return derive(b, out, (*ndarray.Array).AsReadOnly)
 }
 
-//export ndbGoClone
-func ndbGoClone(b *C.ndb_array, out **C.ndb_array) uint32 {
-	return derive(b, out, (*ndarray.Array).Clone)
-}
-
-//export ndbGoAsType
-func ndbGoAsType(b *C.ndb_array, dtype C.ndb_dtype, out **C.ndb_array) uint32 {
-	return derive(b, out, func(a *ndarray.Array) (*ndarray.Array, error) { return a.AsType(goDType(dtype)) })
-}
-
 //export ndbGoContiguous
 func ndbGoContiguous(b *C.ndb_array, out **C.ndb_array) uint32 {
 	return derive(b, out, (*ndarray.Array).Contiguous)

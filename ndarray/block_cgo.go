@@ -57,13 +57,16 @@ func (hookSet) ZerosFor(request *block.Block) (*Array, error) {
 	return made(zeros(request.Shape(), request.Tensor.DType, request.Tensor.Device))
 }
 
-// MoveToBlock binds the block of a request to the first array of a new buffer, which
-// has the shape asked for. It takes a, even when it fails. Nothing else may refer to a.
+// MoveToBlock binds the block of a request to a new array, which has the shape asked for.
+// It takes a, even when it fails. Nothing else may refer to a.
 func (hookSet) MoveToBlock(a *Array, request *block.Block) error {
 	owner, err := a.asOwner((*fence).share)
 	if err != nil {
 		a.drop()
 		return err
+	}
+	if a == &a.buf.first && a.buf.isPlainCPU() { // Another allocator may keep the tensor that it saw.
+		a.buf.madeForBlock = true
 	}
 	var t dlpack.Tensor
 	a.describeIn(&t)
@@ -108,6 +111,7 @@ func (hookSet) FromBlock(b *block.Block) (*Array, error) {
 			return nil, err
 		}
 	}
+	buf.cameFromBlock.Store(true)
 	a := &Array{
 		buf: buf, device: b.Tensor.Device, dtype: b.Tensor.DType,
 		offset:   int64(b.Tensor.Data-address(&buf.tensor)) + int64(b.Tensor.ByteOffset),

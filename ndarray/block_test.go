@@ -11,6 +11,7 @@ import (
 
 	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/internal/block"
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/internal/hooks"
 	"github.com/ndbridge/ndbridge/ndarray"
 )
@@ -32,6 +33,22 @@ func TestABlockHoldsOneReferenceToItsBuffer(t *testing.T) {
 	require.Equal(t, 2, a.UseCount())
 	b.Release()
 	require.Equal(t, 1, a.UseCount())
+}
+
+func TestABufferServesAgainOnlyIfNoArrayHasSeenIt(t *testing.T) {
+	b := emptyBlock(64)
+	a := keeper(t)(blocks.FromBlock(b))
+	id := a.BufferID()
+	a.Close()
+	b.Release()
+	defer emptyBlock(64).Release()
+	require.Equal(t, []any{id, 0}, []any{a.BufferID(), a.UseCount()})
+	if !checked.On {
+		require.Zero(t, testing.AllocsPerRun(100, func() {
+			emptyBlock(64).Release()
+			emptyBlock(500).Release()
+		}))
+	}
 }
 
 func TestATrackedBufferLeavesTheReportAtOnce(t *testing.T) {

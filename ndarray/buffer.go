@@ -1,6 +1,7 @@
 package ndarray
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/ndbridge/ndbridge/dlpack"
@@ -37,7 +38,11 @@ type buffer struct {
 	charge   charge
 	watchers atomic.Pointer[watcher]
 	fence    *fence // Nil unless a device may work on the memory in the background.
-	first    Array  // The array that it was made for, here to save a heap allocation.
+	// A buffer that was made for a block, and that no other Array has come from, is
+	// out of everyone's reach once it is freed.
+	madeForBlock  bool
+	cameFromBlock atomic.Bool
+	first         Array // The array that it was made for, here to save a heap allocation.
 }
 
 // watcher is an entry in a list of functions that run when a buffer is freed.
@@ -47,6 +52,9 @@ type watcher struct {
 }
 
 var lastBufferID atomic.Uint64
+
+// spareBuffers are zero. They spare C and Python the collector, which costs more than a small array.
+var spareBuffers = sync.Pool{New: func() any { return new(buffer) }}
 
 // FromNDAlloc returns an array over memory from alloc, which is kept until its
 // FreeData has run. An error from AllocData comes back wrapped. If AllocData
@@ -77,7 +85,7 @@ func allocate(alloc NDAlloc, shape []int64, dtype dlpack.DType, dev dlpack.Devic
 	if err := checkShape(shape, int64(dtype.Bits()*dtype.Lanes())); err != nil {
 		return nil, err
 	}
-	b := new(buffer)
+	b := spareBuffers.Get().(*buffer)
 	a, t := &b.first, &b.tensor
 	a.setShape(shape)
 	a.buf, a.dtype, a.device = b, dtype, dev
@@ -153,10 +161,14 @@ func (b *buffer) free() {
 	for w := b.watchers.Load(); w != nil; w = w.next {
 		w.freed()
 	}
-	if b.fence == nil {
-		b.giveBack()
-	} else {
+	if b.fence != nil {
 		b.releaseFence()
+		return
+	}
+	b.giveBack()
+	if b.madeForBlock && !b.cameFromBlock.Load() {
+		*b = buffer{}
+		spareBuffers.Put(b)
 	}
 }
 

@@ -32,3 +32,41 @@ func (h hookSet) CopyBlocks(dst, src *block.Block) error {
 	defer srcArray.Close()
 	return Copy(dstArray, srcArray)
 }
+
+// ConvertBlock is [Array.AsType] for a block. It binds a request for the result. On the CPU
+// it builds no Array for src, as CopyBlocks does not.
+func (h hookSet) ConvertBlock(request, src *block.Block) error {
+	dtype := request.Tensor.DType
+	if src.Tensor.Device.Type != dlpack.DeviceCPU || dtype.Bits()%8 != 0 {
+		return h.convertAnyBlock(request, src)
+	}
+	var to, from dlpack.Tensor
+	src.Describe(&from)
+	if err := checkCast(dtype, from.DType); err != nil {
+		return opError("convert", err)
+	}
+	a, err := empty(from.Shape, dtype, from.Device)
+	if err != nil {
+		return opError("convert", err)
+	}
+	a.describeIn(&to)
+	if err := copyOnHost(&to, &from); err != nil {
+		a.drop()
+		return opError("convert", err)
+	}
+	a.joinScopeOf(nil)
+	return h.MoveToBlock(a, request)
+}
+
+func (h hookSet) convertAnyBlock(request, src *block.Block) error {
+	a, err := h.FromBlock(src)
+	if err != nil {
+		return err
+	}
+	defer a.Close()
+	converted, err := a.AsType(request.Tensor.DType)
+	if err != nil {
+		return err
+	}
+	return h.MoveToBlock(converted, request)
+}

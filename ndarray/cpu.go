@@ -114,11 +114,11 @@ func alignUp(p unsafe.Pointer, alignment uintptr) unsafe.Pointer {
 // heapSize is the same for all sizes that share a free list, and leaves room to align.
 func heapSize(size int64) int64 { return (size+cpuAlignment-1)&^(cpuAlignment-1) + cpuAlignment }
 
-// freeList keeps a few heap chunks of one size. The nil list keeps none.
+// freeList keeps heap chunks of one size: under 3 MiB for all sizes together. The nil list keeps none.
 type freeList struct {
 	mu     sync.Mutex
 	count  int
-	chunks [8]unsafe.Pointer
+	chunks [256]unsafe.Pointer
 }
 
 var freeLists [maxRecycled/cpuAlignment + 1]freeList
