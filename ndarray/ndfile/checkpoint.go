@@ -46,6 +46,9 @@ func (c *checkpoint) readPickle(s *source, ahead func() int) (any, error) {
 	return value, s.skip(int64(size), "the pickle")
 }
 
+// noMore is for a pickle that is in memory.
+func noMore() int { return 0 }
+
 // findPersistent takes the ID of a storage. In the legacy format, a module's class has one too.
 func (c *checkpoint) findPersistent(id []any) (any, error) {
 	if text := ""; len(id) == 1 && pickle.Scan(id, &text) == nil {
@@ -79,7 +82,7 @@ func (c *checkpoint) findStorage(class string, id []any) (any, error) {
 	if err := pickle.Scan(id, &key, nil, &length); err != nil {
 		return nil, err
 	}
-	dtype, known := torchStorages[strings.Replace(class, "torch.cuda.", "torch.", 1)]
+	dtype, known := storageType(class)
 	if !known {
 		return nil, fmt.Errorf("%.80q is not a class of storage that has a DLPack dtype", class)
 	} else if length < 0 || length > math.MaxInt64/elementSize(dtype) {
@@ -103,6 +106,11 @@ func (c *checkpoint) findStorage(class string, id []any) (any, error) {
 		}
 	}
 	return t, nil
+}
+
+func storageType(class string) (dtype dlpack.DType, known bool) {
+	dtype, known = torchStorages[strings.Replace(class, "torch.cuda.", "torch.", 1)]
+	return dtype, known
 }
 
 // Only a quantized tensor, which is refused, uses the storages that start with Q.

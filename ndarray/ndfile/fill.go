@@ -35,7 +35,7 @@ func (s *source) fill() error {
 		}
 	}
 	slices.SortFunc(spans, func(a, b *span) int { return cmp.Compare(a.offset, b.offset) })
-	if err := allocate(spans, total); err != nil {
+	if err := s.allocate(spans, total); err != nil {
 		return err
 	}
 	pieces := split(spans)

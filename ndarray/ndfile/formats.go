@@ -56,6 +56,8 @@ func (s *source) decodeByContent() (*File, error) {
 		return s.decodeZip()
 	case isLegacyTorch(prefix):
 		return s.decodeLegacyTorch()
+	case isTorchTar(prefix):
+		return s.decodeTorchTar()
 	case length <= maxSafetensorsHeader:
 		return s.decodeSafetensors()
 	case length > math.MaxUint32 && isJSON(prefix):
@@ -65,6 +67,9 @@ func (s *source) decodeByContent() (*File, error) {
 		if (length > math.MaxUint32 || len(signature) > 2) && bytes.HasPrefix(prefix, []byte(signature)) {
 			return nil, badFile("it looks like %s", name)
 		}
+	}
+	if suffixOf(s.path) == ".json" { // Then the error says where the syntax is wrong.
+		return s.decodeIndex()
 	}
 	return nil, badFile("it starts with %q, which is neither .npy nor a zip archive, JSON, or a safetensors header length within the limit of %d bytes",
 		prefix[:prefixSize], maxSafetensorsHeader)

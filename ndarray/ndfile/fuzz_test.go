@@ -74,6 +74,14 @@ func FuzzLegacyCheckpoint(f *testing.F) {
 	f.Fuzz(func(t *testing.T, object, keys, storages string) { checkAnyBytes(t, legacyOf(object, keys, storages)) })
 }
 
+// FuzzTarCheckpoint tries the members of torch's first format.
+func FuzzTarCheckpoint(f *testing.F) {
+	f.Add(tarObject, tarTensors, tarStorages)
+	f.Fuzz(func(t *testing.T, object, tensors, storages string) {
+		checkAnyBytes(t, tarOf(object, tensors, storages))
+	})
+}
+
 // checkAnyBytes requires that bytes are either refused as a bad file, or give arrays that
 // survive being written and read again, and that a stream gives the same as a file.
 func checkAnyBytes(t *testing.T, content string) {

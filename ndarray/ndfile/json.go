@@ -1,6 +1,7 @@
 package ndfile
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +19,11 @@ func parseJSON(text []byte) (jsonValue, error) {
 		return "", errors.New("it is not UTF-8")
 	}
 	if !json.Valid(text) {
-		return "", fmt.Errorf("invalid JSON: %w", json.Unmarshal(text, new(any)))
+		err := json.Unmarshal(text, new(any))
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			text = text[:max(syntax.Offset-1, 0)]
+		}
+		return "", fmt.Errorf("invalid JSON in line %d: %w", 1+bytes.Count(text, []byte("\n")), err)
 	}
 	value, _ := cutValue(string(text))
 	return value, nil

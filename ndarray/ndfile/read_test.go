@@ -90,6 +90,7 @@ var unusualFiles = []string{
 	checkpointOf(pickledNumPy, ""),
 	checkpointOf("cos\ngetpid\n)R0"+pickledView("I0\n", "I2\n", "I1\n")+".", "\x01\x00\x02\x00"),
 	legacyOf("}U\x01a"+pickledView("I0\n", "I2\n", "I1\n")+"s.", "(S'0'\nl.", twoElements),
+	tarOf(tarObject, tarTensors, tarStorages),
 	legacyOf(pickledVariable, "(U\x010l.", twoElements),
 	zipOf(zip.Store, "a.npy", npyOf("'<i2'", "(2,)", "\x01\x00\x02\x00"), "b.npy", npyOf("'|O'", "()", pickledObjects)),
 }

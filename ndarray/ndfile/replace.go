@@ -62,12 +62,17 @@ func writeAndRename(path string, old fs.FileInfo, write func(io.Writer) error) e
 		mode = 0o600
 	}
 	folder, _ := filepath.Split(path)
-	file, err := os.OpenFile(folder+".ndbridge-"+rand.Text()+".tmp", os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
+	temporary := folder + ".ndbridge-" + rand.Text() + ".tmp"
+	// A file that has no name yet is not left behind if the process is killed.
+	file, err := system.CreateUnnamed(folder+".", mode)
+	isUnnamed := err == nil
+	if !isUnnamed {
+		if file, err = os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode); err != nil {
+			return err
+		}
 	}
-	defer os.Remove(file.Name()) // After the rename there is nothing by this name.
-	defer file.Close()           // First, since Windows cannot remove an open file.
+	defer os.Remove(temporary) // After the rename there is nothing by this name.
+	defer file.Close()         // First, since Windows cannot remove an open file.
 	if old != nil {
 		// Only root may give a file away, and some file systems have no owners or modes.
 		system.CopyOwner(file, old)
@@ -76,8 +81,11 @@ func writeAndRename(path string, old fs.FileInfo, write func(io.Writer) error) e
 	if err := write(file); err != nil {
 		return err
 	}
-	if err := errors.Join(file.Sync(), file.Close()); err != nil {
+	if err = file.Sync(); err == nil && isUnnamed {
+		err = system.Name(file, temporary)
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	return os.Rename(temporary, path)
 }

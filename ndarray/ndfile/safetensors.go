@@ -51,6 +51,7 @@ func (s *source) checkTiling(entries []namedEntry) error {
 	if left, known := s.remaining(); known && left > end && !s.mayGoOn {
 		return badFile("%d trailing bytes belong to no tensor", left-end)
 	}
+	s.promised = s.offset + end
 	return s.require(end, "the data")
 }
 

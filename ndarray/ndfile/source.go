@@ -1,6 +1,7 @@
 package ndfile
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"slices"
@@ -14,6 +15,7 @@ type source struct {
 	request
 	offset, end int64
 	peeked      []byte // The bytes from offset on that have been read already.
+	promised    int64  // The offset up to which headers have said that the file goes on.
 
 	// A source has one of these two.
 	stream io.Reader
@@ -26,9 +28,15 @@ type source struct {
 	memory    *ndarray.Array // All of the file's bytes, if they are mapped or have been read.
 	alignment int64          // What an offset in memory must be a multiple of, to be used in place.
 	spans     []*span        // All that were taken.
+	slab      slab
 }
 
 const unknownEnd = -1
+
+// inMemory returns a source that has peeked at all there is.
+func inMemory(data []byte) *source {
+	return &source{peeked: slices.Clip(data), stream: bytes.NewReader(nil), end: int64(len(data))}
+}
 
 // remaining returns the number of bytes left, if that is known.
 func (s *source) remaining() (n int64, known bool) {
@@ -58,8 +66,8 @@ const (
 func (s *source) believable() int64 {
 	if left, known := s.remaining(); known {
 		return left
-	} else if inMemory, ok := s.stream.(interface{ Len() int }); ok {
-		return max(int64(len(s.peeked)+inMemory.Len()), firstPiece)
+	} else if sized, ok := s.stream.(interface{ Len() int }); ok {
+		return max(int64(len(s.peeked)+sized.Len()), firstPiece)
 	}
 	return max(s.offset<<growthShift, firstPiece)
 }
@@ -89,7 +97,18 @@ func (s *source) readGrowing(size int64, what string, resize func(n int64) ([]by
 	return nil
 }
 
+// mayReadAhead returns how many bytes beyond those peeked at are worth reading, and sure to be the file's.
+func (s *source) mayReadAhead() int {
+	return int(min(max(s.promised-s.offset-int64(len(s.peeked)), 0), minInSlab))
+}
+
 func (s *source) readFull(p []byte) (n int, err error) {
+	// Each read of a stream may be a call of Python, or of the system.
+	if ahead := s.mayReadAhead(); s.file == nil && len(s.peeked) < len(p) && len(p) < ahead {
+		if err := s.peekMore(ahead); err != nil {
+			return 0, err
+		}
+	}
 	n = copy(p, s.peeked)
 	s.offset, s.peeked = s.offset+int64(n), s.peeked[n:]
 	more, err := s.readAhead(p[n:], len(p)-n)
@@ -112,6 +131,11 @@ func (s *source) readAhead(p []byte, least int) (int, error) {
 // peekMore adds to the bytes that were peeked at: at least one, and at most so many.
 func (s *source) peekMore(most int) error {
 	have := len(s.peeked)
+	if left, known := s.remaining(); known {
+		if most = int(min(int64(most), left-int64(have))); most <= 0 {
+			return io.EOF
+		}
+	}
 	s.peeked = slices.Grow(s.peeked, most)
 	n, err := s.readAhead(s.peeked[have:have+most], 1)
 	s.peeked = s.peeked[:have+n]

@@ -1,7 +1,6 @@
 package ndfile
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/ndbridge/ndbridge/dlpack"
@@ -23,7 +22,14 @@ func (s *source) take(size int64, what string, willChange bool) (*span, error) {
 	p := &span{what: what, offset: s.offset, size: size}
 	if s.file == nil {
 		s.spans = append(s.spans, p)
-		return p, s.readGrowing(size, what, p.resize)
+		resize := p.resize
+		if fitsSlab(size) && s.believable() >= slabSize { // Enough has arrived for a whole slab to be believed.
+			resize = func(int64) ([]byte, error) {
+				err := s.slab.place(p, s.promised-p.offset)
+				return p.bytes, err
+			}
+		}
+		return p, s.readGrowing(size, what, resize)
 	}
 	if err := s.skip(size, what); err != nil {
 		return nil, err
@@ -45,7 +51,8 @@ func (s *source) release() {
 	for _, p := range s.spans {
 		p.array.Close()
 	}
-	s.spans = nil
+	s.slab.array.Close()
+	s.spans, s.slab = nil, slab{}
 }
 
 // readArray returns the next bytes as an array.
@@ -69,49 +76,56 @@ func (s *source) readArray(e entry, what string) (*ndarray.Array, error) {
 const (
 	minInSlab = 64 << 10
 	maxInSlab = 2 * system.HugePageSize
-	slabSize  = 4 * system.HugePageSize
+	slabSize  = 6 * system.HugePageSize
 )
 
+func fitsSlab(size int64) bool { return minInSlab <= size && size < maxInSlab }
+
+type slab struct {
+	array      *ndarray.Array
+	used, size int64
+}
+
+// place gives a span memory. A new slab is no larger than the spans that are expected need.
+func (s *slab) place(p *span, expected int64) (err error) {
+	size := roundUp(p.size, dataAlignment)
+	if s.used+size > s.size {
+		s.array.Close()
+		*s = slab{size: min(max(expected, size), slabSize)}
+		if s.array, err = ndarray.Empty([]int64{s.size}, dlpack.Uint8, dlpack.CPU()); err != nil {
+			return err
+		}
+	}
+	s.used += size
+	return p.carve(s.array, s.used-size, p.size)
+}
+
 // allocate gives each span aligned memory.
-func allocate(spans []*span, total int64) error {
+func (s *source) allocate(spans []*span, total int64) (err error) {
 	if total > 1<<30 { // The system would grant each span, and end the process later.
 		if have, _, err := system.Memory(); err == nil && total > have {
 			return fmt.Errorf("%w: the tensors need %d bytes, and the machine has %d: map the file, as with mmap=True in Python or Options.Map in Go, or %s",
 				ndarray.ErrOutOfMemory, total, have, chooseAdvice)
 		}
 	}
-	var sharing []*span
-	var size int64
+	var expected int64
 	for _, p := range spans {
-		if p.size < minInSlab || p.size >= maxInSlab {
-			if _, err := p.resize(p.size); err != nil {
-				return err
-			}
-		} else if sharing, size = append(sharing, p), size+roundUp(p.size, dataAlignment); size >= slabSize {
-			if err := allocateSlab(sharing, roundUp(size, system.HugePageSize)); err != nil {
-				return err
-			}
-			sharing, size = nil, 0
+		if fitsSlab(p.size) {
+			expected += roundUp(p.size, dataAlignment)
 		}
 	}
-	return allocateSlab(sharing, size)
-}
-
-func allocateSlab(spans []*span, size int64) error {
-	if len(spans) == 0 {
-		return nil
-	}
-	slab, err := ndarray.Empty([]int64{size}, dlpack.Uint8, dlpack.CPU())
-	if err != nil {
-		return err
-	}
-	defer slab.Close()
-	var offset int64
 	for _, p := range spans {
-		err = errors.Join(err, p.carve(slab, offset, p.size))
-		offset += roundUp(p.size, dataAlignment)
+		if fitsSlab(p.size) {
+			err = s.slab.place(p, expected)
+			expected -= roundUp(p.size, dataAlignment)
+		} else {
+			_, err = p.resize(p.size)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func roundUp(size, unit int64) int64 { return (size + unit - 1) / unit * unit }

@@ -1,7 +1,6 @@
 package ndfile
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 
@@ -69,7 +68,7 @@ func (z *archive) readContent(folder string, c *checkpoint) (_ *flattened, err e
 	if err != nil {
 		return nil, err
 	}
-	root, err := c.readPickle(&source{peeked: data[:len(data):len(data)], stream: bytes.NewReader(nil), end: unknownEnd}, func() int { return 0 })
+	root, err := c.readPickle(inMemory(data), noMore)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/ndbridge/ndbridge/ndarray/ndfile/internal/pickle"
@@ -82,6 +83,10 @@ func (s *source) takeStorages(c *checkpoint, keys []any, content *flattened) err
 	needed := map[*storage]bool{}
 	for _, t := range content.tensors {
 		needed[t.storage] = true
+	}
+	s.promised = s.offset
+	for _, named := range c.storages {
+		s.promised += min(named.size, math.MaxInt64-s.promised)
 	}
 	for _, item := range keys {
 		key, _ := item.(string)

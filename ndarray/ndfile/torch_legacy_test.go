@@ -1,7 +1,9 @@
 package ndfile
 
 import (
+	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,7 +26,27 @@ var (
 	oneView        = pickledView("I0\n", "I2\n", "I1\n") + "."
 )
 
+func tarOf(object, tensors, storages string) string {
+	var archive strings.Builder
+	for member := range slices.Chunk([]string{"sys_info", "", "pickle", object, "tensors", tensors, "storages", storages}, 2) {
+		header := make([]byte, tarBlock)
+		copy(header, member[0])
+		copy(header[124:], fmt.Sprintf("%011o", len(member[1])))
+		archive.WriteString(string(header) + member[1] + strings.Repeat("\x00", -len(member[1])&(tarBlock-1)))
+	}
+	return archive.String() + strings.Repeat("\x00", int(roundUp(int64(archive.Len()+2*tarBlock), tarRecord))-archive.Len())
+}
+
+const (
+	tarObject   = "U\x011Q."
+	tarTensors  = "K\x01.K\x01K\x02\x86.\x01\x00\x00\x00????\x02\x00\x00\x00\x00\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	tarStorages = "K\x01.K\x00Nctorch\nShortStorage\n\x87." + twoElements + "((K\x02K\x00K\x00K\x02tl."
+)
+
 var badLegacyFiles = []refusal{
+	{tarOf(tarObject, tarTensors, tarStorages)[:3000], "truncated"},
+	{tarOf("U\x019Q.", tarTensors, tarStorages), "no tensor or storage"},
+	{strings.Replace(tarOf("", "", ""), "pickle", "photos", 1), "take the file out"},
 	{legacyHead[:12], "truncated"},
 	{strings.Replace(legacyHead, "\x19", "\x18", 1), "torch.save did not write"},
 	{strings.Replace(legacyHead, "\xe9", "\xea", 1), "version"},

@@ -7,8 +7,13 @@ import json
 import os
 import random
 import resource
+import signal
 import struct
+import subprocess
+import sys
+import time
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,6 +35,24 @@ def test_a_save_that_runs_out_of_space_leaves_the_old_file(tmp_path):
         assert caught.value.errno == errno.EFBIG
         assert path.read_text() == "old"
     assert sorted(os.listdir(tmp_path)) == ["a.npy", "a.npz"]
+
+
+def test_a_process_that_is_killed_during_a_save_leaves_nothing(tmp_path):
+    code = "import ndbridge; ndbridge.save('x.npz', {'a': a}, format='npz-compressed')"
+    endless = "import numpy as np; a = np.zeros(1 << 32, 'u1'); "
+    with subprocess.Popen([sys.executable, "-c", endless + code], cwd=tmp_path) as child:
+        try:
+            while child.poll() is None and not has_a_file_open_in(child.pid, tmp_path):
+                time.sleep(0.01)
+        finally:
+            child.kill()
+    assert (child.returncode, os.listdir(tmp_path)) == (-signal.SIGKILL, [])
+
+
+def has_a_file_open_in(pid, folder):
+    links = Path(f"/proc/{pid}/fd").iterdir()
+    with contextlib.suppress(FileNotFoundError):  # It has closed one meanwhile.
+        return any(link.readlink().parent == folder for link in links)
 
 
 @pytest.mark.parametrize("length", [120, 121])

@@ -3,13 +3,16 @@
 import collections
 import datetime
 import functools
+import io
 import pickle
+import struct
+import tarfile
 import types
 
 import numpy as np
 import pytest
 import torch
-from file_samples import assert_tensors, every_way, values
+from file_samples import Watched, assert_tensors, every_way, values
 
 import ndbridge
 
@@ -110,6 +113,49 @@ def test_a_part_of_a_cuda_storage(path):
     old_save(torch.arange(6)[1:3], path, Pickler)
     assert torch.load(path, "cpu", weights_only=False).tolist() == [3, 4]
     assert ndbridge.load(path).numpy().tolist() == [3, 4]
+
+
+def test_the_tar_archive_of_the_first_releases(path):
+    """Nothing writes it any more, but torch.load still reads it."""
+
+    def dumps(*values):
+        for value in values:
+            Pickler(file := io.BytesIO(), 2).dump(value)
+            yield file.getvalue()
+
+    class Pickler(Python2Pickler):
+        def persistent_id(self, value):
+            return str(value.real)[0] if isinstance(value, complex) else None
+
+    def tensor(number, storage, *fields):
+        head = dumps((number, storage, Name("torch.FloatTensor")))
+        return *head, struct.pack(f"<ii{len(fields)}q", len(fields) // 2, -1, *fields)
+
+    def storage(number, name, array):
+        head = dumps((number, "cuda:0", Name(f"torch.{name}Storage")))
+        return *head, struct.pack("<q", array.size), array.tobytes()
+
+    weight = Call("torch.nn.parameter.Parameter", 4 + 0j)  # A complex number stands for an ID.
+    floats, longs = storage(1, "Float", np.arange(6, dtype="f4")), storage(2, "Long", np.arange(9))
+    members = {
+        "sys_info": dumps({}),
+        "pickle": dumps(collections.OrderedDict(weight=weight, part=5 + 0j)),
+        "tensors": [*dumps(2), *tensor(4, 1, 3, 2, 1, 3, 0), *tensor(5, 3, 2, 2, 1)],
+        "storages": [*dumps(2), *floats, *longs, *dumps([(3, 2, 4, 5)])],
+    }
+    with tarfile.open(path, "w", format=tarfile.PAX_FORMAT) as archive:
+        for name, parts in members.items():
+            member, data = tarfile.TarInfo(name), b"".join(parts)
+            member.size, member.mtime = len(data), 0.5
+            archive.addfile(member, io.BytesIO(data))
+    want = torch.load(path, "cpu", weights_only=False)
+    assert want["part"].tolist() == [5, 7]
+    for load in every_way(path):
+        assert_tensors(load(), want)
+    for load in every_way(path, only=["part"]):
+        assert values(load()) == {"part": [5, 7]}
+    file = Watched(path.read_bytes() + b"after", seekable=False)
+    assert (len(ndbridge.load(file)), file.read()) == (2, b"after")
 
 
 def test_every_truncation_is_an_error(path):

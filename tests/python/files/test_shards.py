@@ -137,5 +137,8 @@ def test_a_bad_shard_is_named(model, shard, error, cause):
 def test_what_is_not_an_index(model):
     with pytest.raises(ValueError, match='no "weight_map"'):
         ndbridge.load(model / "config.json")
+    (model / "edited.json").write_text("\n// A comment.\n{}")
+    with pytest.raises(ValueError, match="invalid JSON in line 2"):
+        ndbridge.load(model / "edited.json")
     with pytest.raises(ValueError, match="only by its own path"):
         ndbridge.load(io.BytesIO((model / INDEX).read_bytes()))
