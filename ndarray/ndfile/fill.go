@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"slices"
 	"sync/atomic"
 
@@ -13,8 +14,9 @@ import (
 )
 
 const (
-	pieceSize   = system.HugePageSize // So that two threads do not fault on one page.
-	minParallel = 256 << 10           // The bytes that are worth starting a goroutine for.
+	pieceSize = system.HugePageSize // So that two threads do not fault on one page.
+	minBatch  = 256 << 10           // The bytes that are worth starting a goroutine for.
+	maxBatch  = 4 * pieceSize
 )
 
 // piece is the part of a span that one goroutine reads.
@@ -34,20 +36,27 @@ func (s *source) fill() error {
 			spans, total = append(spans, p), total+p.size
 		}
 	}
-	slices.SortFunc(spans, func(a, b *span) int { return cmp.Compare(a.offset, b.offset) })
+	slices.SortFunc(spans, func(a, b *span) int {
+		// What cannot be shared out goes first, lest one goroutine be left with it at the end.
+		if sizeA, sizeB := a.indivisible(), b.indivisible(); sizeA != sizeB && !s.inOrder {
+			return cmp.Compare(sizeB, sizeA)
+		}
+		return cmp.Compare(a.offset, b.offset)
+	})
 	if err := s.allocate(spans, total); err != nil {
 		return err
 	}
 	pieces := split(spans)
-	grain := int64(len(pieces))
-	if !s.inOrder {
-		grain /= 1 + total/minParallel
+	batchSize := min(max(total/32, minBatch), maxBatch)
+	if s.inOrder {
+		batchSize = math.MaxInt64
 	}
-	var failed atomic.Bool
-	ndarray.ParallelFor(int64(len(pieces)), grain, func(start, end int64) {
-		for i := start; i < end && !failed.Load(); i++ {
-			if pieces[i].err = s.readPiece(&pieces[i]); pieces[i].err != nil {
-				failed.Store(true)
+	batches := batch(pieces, batchSize)
+	var next atomic.Int64
+	ndarray.ParallelFor(len(batches), 1, func(_, _ int) { // Batches differ too much in cost for fixed ranges.
+		for i := next.Add(1) - 1; i < int64(len(batches)); i = next.Add(1) - 1 {
+			if !s.readBatch(batches[i]) {
+				next.Store(int64(len(batches)))
 			}
 		}
 	})
@@ -71,9 +80,38 @@ func split(spans []*span) (pieces []piece) {
 	return pieces
 }
 
+// batch groups pieces into runs of at least size bytes.
+func batch(pieces []piece, size int64) (batches [][]piece) {
+	for len(pieces) > 0 {
+		count := 0
+		for sum := int64(0); count < len(pieces) && sum < size; count++ {
+			sum += pieces[count].to - pieces[count].from
+		}
+		batches, pieces = append(batches, pieces[:count]), pieces[count:]
+	}
+	return batches
+}
+
+// indivisible returns the size of a compressed span, and otherwise 0.
+func (p *span) indivisible() int64 {
+	if p.isCompressed() {
+		return p.size
+	}
+	return 0
+}
+
 func (p *span) isCompressed() bool { return p.member != nil && p.member.Method != zip.Store }
 
 func (p *span) hasChecksum() bool { return p.member != nil && !p.member.lacksChecksum }
+
+func (s *source) readBatch(pieces []piece) (ok bool) {
+	for i := range pieces {
+		if pieces[i].err = s.readPiece(&pieces[i]); pieces[i].err != nil {
+			return false
+		}
+	}
+	return true
+}
 
 func (s *source) readPiece(p *piece) error {
 	data := p.bytes[p.from:p.to]

@@ -8,6 +8,7 @@ import pickle
 import struct
 import zipfile
 
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -150,6 +151,12 @@ def test_copies_of_a_loaded_dict_keep_its_metadata(path):
     for other in [*copies, pickle.loads(pickle.dumps(got))]:
         ndbridge.save(path, other)
         assert ndbridge.load(path).metadata == {"epoch": "3"}
+
+
+def test_scalars_of_ml_dtypes_are_saved(path):
+    ndbridge.save(path, {"a": ml_dtypes.bfloat16(1.5), "b": ml_dtypes.float8_e5m2(2)})
+    assert values(got := ndbridge.load(path)) == {"a": 1.5, "b": 2}
+    assert got["a"].dtype == "bfloat16"
 
 
 def test_saving_leaves_a_pending_backward_pass_alone(path):
