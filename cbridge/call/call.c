@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "_cgo_export.h"
-#include "preempt.h"
+#include "private/float_mode.h"
 #include "private/go_block.h"
 
 uintptr_t ndb_call_find(const char *key) {
@@ -13,9 +13,14 @@ uintptr_t ndb_call_find(const char *key) {
 }
 
 ndb_status ndb_call_run(ndb_call *call) {
-  if (ndb_self.generation == 0) return ndbGoCall(call);
-  call->message = call->path = NULL;
-  return NDB_ERR_FORKED;
+  if (ndb_self.generation != 0) {
+    call->message = call->path = NULL;
+    return NDB_ERR_FORKED;
+  }
+  ndb_float_mode callers = ndb_begin_standard_floats();
+  ndb_status status = ndbGoCall(call);
+  ndb_end_standard_floats(callers);
+  return status;
 }
 
 void ndb_call_set_error(const char *message) { ndb_fail(NDB_ERR_FAILED, "%s", message); }
@@ -40,10 +45,9 @@ ndb_status ndb_call_from_c(const char *key, uintptr_t *function, const void *arg
   if (ndb_self.generation != 0)
     return ndb_call_fail(NDB_ERR_FORKED,
                          "Go cannot run in a forked child: exec or spawn a new process");
-  ndb_call call = {.size = sizeof call, .arguments = arguments, .results = results};
+  ndb_call call = {.arguments = arguments, .results = results};
   call.function = __atomic_load_n(function, __ATOMIC_RELAXED);
   if (!call.function) {
-    ndb_keep_preemption();
     call.function = ndb_call_find(key);
     __atomic_store_n(function, call.function, __ATOMIC_RELAXED);
   }

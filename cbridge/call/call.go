@@ -38,6 +38,7 @@ type Function struct {
 	Params     []Param // Then one more for each field of a struct that has a pattern.
 	Symbols    int     // How many names of lengths the patterns use.
 	ResultSize int
+	Operator   *Operator // Nil unless it declares results.
 	// Body reads the arguments and, if the call is then [Call.Ready], runs the
 	// function and writes its results.
 	Body func(*Call)
@@ -50,6 +51,8 @@ type Param struct {
 	Name    string
 	Pattern []Axis // Nil allows every shape.
 	IsList  bool   // Whether it is a slice of Outs.
+	Result  int    // Which of an operator's results it is, counting from 1.
+	Batched bool   // Whether its leading ... can take a batch. See [Operator.TakesBatch].
 }
 
 // functions is written only while packages initialise. Its first entry stands
@@ -85,6 +88,7 @@ type Call struct {
 	callbacks *callbacks // Nil unless the function has any.
 	owned     *owned     // Nil unless this reads the results of a callback.
 	results   *request
+	operation operation
 }
 
 type frame C.ndb_call
@@ -96,21 +100,45 @@ func ndbGoCall(request *C.ndb_call) C.ndb_status {
 	c := calls.Get().(*Call)
 	c.function, c.frame = functions[request.function], (*frame)(request)
 	checked.CatchFaults()
-	checked.Sync()
-	c.run()
+	var err error
+	if c.function.Operator == nil {
+		err = c.perform()
+	} else {
+		err = c.operate()
+	}
 	var status C.ndb_status
-	if err := c.finish(); err != nil {
+	if err != nil {
 		status = c.frame.report(err)
 	}
-	checked.Sync()
-	c.recycle()
+	calls.Put(c)
 	return status
 }
 
-func (c *Call) recycle() {
+// perform calls the function once, and leaves c ready for another call.
+func (c *Call) perform() error {
+	checked.Sync()
+	c.run()
+	err := c.finish()
+	checked.Sync()
+	c.reset()
+	return err
+}
+
+func (c *Call) reset() {
 	c.err, c.writes, c.results.lends = nil, false, false
 	c.lengths, c.groups, c.tensors.list = c.lengths[:0], c.groups[:0], c.tensors.list[:0]
+}
+
+func (c *Call) recycle() {
+	c.reset()
 	calls.Put(c)
+}
+
+// unbindLengths makes room for the value of each name in the patterns.
+func (c *Call) unbindLengths() {
+	for range c.function.Symbols {
+		c.lengths = append(c.lengths, binding{})
+	}
 }
 
 // run calls the function's body, and makes a panic the call's error.
@@ -120,9 +148,7 @@ func (c *Call) run() {
 			c.err = panics.New(cause)
 		}
 	}()
-	for range c.function.Symbols {
-		c.lengths = append(c.lengths, binding{})
-	}
+	c.unbindLengths()
 	c.results.reset(c.function.ResultSize)
 	c.function.Body(c)
 }

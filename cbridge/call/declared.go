@@ -2,89 +2,150 @@ package call
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
+	"github.com/ndbridge/ndbridge/cbridge/internal/cabi"
+	"github.com/ndbridge/ndbridge/dlpack"
+	"github.com/ndbridge/ndbridge/internal/block"
 	"github.com/ndbridge/ndbridge/ndarray"
 )
 
-// A declared result reaches Go as an argument. Python has given it the declared shape,
-// but a caller in C may not have. These checks follow the reading of all arguments.
+// AnyLength stands for a length that depends on the data.
+const AnyLength = -1
 
-// Length returns the value of a named length.
-func (c *Call) Length(symbol int) int64 { return c.lengths[symbol-1].length }
-
-// Compute does one step of the arithmetic in an axis. Division rounds down, and
-// gives -1, which is no length, for a divisor of 0.
-func Compute(a int64, op string, b int64) int64 {
-	switch op {
-	case "+":
-		return a + b
-	case "-":
-		return a - b
-	case "*":
-		return a * b
-	case "min":
-		return min(a, b)
-	case "max":
-		return max(a, b)
-	}
-	if b == 0 {
-		return -1
-	}
-	quotient := a / b
-	if a%b != 0 && (a < 0) != (b < 0) {
-		quotient--
-	}
-	if op == "%" {
-		return a - quotient*b
-	}
-	return quotient
+// Shapes works out the shapes of an operator's results. Generated code matches each argument
+// that is a tensor, and then describes each result in turn.
+type Shapes struct {
+	c       *Call
+	of      []declaredShape
+	current int
 }
 
-// WantLength checks one entry of a parameter's pattern.
-func (c *Call) WantLength(param, entry int, length int64) {
-	t := c.passed(param)
-	if t == nil {
+type declaredShape struct {
+	isKnown bool // False for the gradient of an argument that Go is not given.
+	axes    []int64
+}
+
+func (s *Shapes) compute(c *Call) error {
+	count := len(c.function.Operator.Results)
+	s.c, s.of = c, slices.Grow(s.of[:0], count)[:count]
+	for i := range s.of {
+		s.of[i].isKnown, s.of[i].axes = false, s.of[i].axes[:0]
+	}
+	c.unbindLengths()
+	c.function.Operator.Shapes(s)
+	err := c.err
+	c.reset()
+	return err
+}
+
+// Arguments returns the slot of the first argument.
+func (s *Shapes) Arguments() Slot { return s.c.Arguments() }
+
+// OK reports whether every tensor has matched.
+func (s *Shapes) OK() bool { return s.c.OK() }
+
+// itemShape leaves out the axes of a batch.
+func (s *Shapes) itemShape(b *block.Block) []int64 {
+	return b.Shape()[len(s.c.operation.batch.shape):]
+}
+
+// Match compares a tensor with its parameter's pattern. The dtype is only for a message.
+func (s *Shapes) Match(param int, slot Slot, dtype dlpack.DType) {
+	c, b := s.c, Get[*block.Block](slot)
+	if b == nil {
+		c.refuse(param, cabi.Argument, "the array is NULL")
 		return
 	}
-	pattern, axis := c.function.Params[param].Pattern, entry
-	if slices.ContainsFunc(pattern[:entry], Axis.isEllipsis) {
-		axis += len(t.shape) - len(pattern)
-	}
-	if t.shape[axis] != length {
-		c.mismatch(param, ndarray.ErrShape, 0, t.block, fmt.Sprintf(" (%v is %d)", pattern[entry], length))
+	if err := c.operation.batch.note(b, c.function.Params[param].Batched); err != nil {
+		c.refuse(param, err, "%v", err)
+	} else if matches, because := c.matches(param, s.itemShape(b)); !matches {
+		c.mismatch(param, ndarray.ErrShape, dtype, b, because)
 	}
 }
 
-// WantAxesOf checks that the ... of a parameter is that of another.
-func (c *Call) WantAxesOf(param, other int) {
-	if t := c.passed(param); t != nil {
-		if want := c.ellipsis(c.passed(other)); !slices.Equal(c.ellipsis(t), want) {
-			c.mismatch(param, ndarray.ErrShape, 0, t.block, fmt.Sprintf(" (... is %s in %s)", bracket(want), c.function.Params[other].Name))
-		}
+// Begin starts the shape of a result.
+func (s *Shapes) Begin(result int) { s.current, s.of[result].isKnown = result, true }
+
+func (s *Shapes) add(axes ...int64) {
+	shape := &s.of[s.current]
+	if shape.axes = append(shape.axes, axes...); len(shape.axes)+len(s.c.operation.batch.shape) > dlpack.MaxDims {
+		s.refuse("is beyond the %d that a tensor may have", dlpack.MaxDims)
 	}
 }
 
-// WantShapeOf checks that a gradient has the shape of its argument.
-func (c *Call) WantShapeOf(param, other int) {
-	if t, like := c.passed(param), c.passed(other); t != nil && like != nil && !slices.Equal(t.shape, like.shape) {
-		c.refuse(param, ndarray.ErrShape, "want the shape of %s, %s, got %s", c.function.Params[other].Name, bracket(like.shape), bracket(t.shape))
-	}
-}
+// Like adds all the axes of an argument.
+func (s *Shapes) Like(slot Slot) { s.add(s.itemShape(Get[*block.Block](slot))...) }
 
-// passed returns the tensor of a parameter, or nil if it is absent or the call has failed.
-func (c *Call) passed(param int) *tensorArgument {
-	for i := range c.tensors.list {
-		if t := &c.tensors.list[i]; t.param == param && c.err == nil {
-			return t
-		}
-	}
-	return nil
-}
-
-// ellipsis returns the axes of t that its pattern's ... stands for.
-func (c *Call) ellipsis(t *tensorArgument) []int64 {
-	pattern := c.function.Params[t.param].Pattern
+// Ellipsis adds the axes of an argument that the ... of its pattern stands for.
+func (s *Shapes) Ellipsis(param int, slot Slot) {
+	shape, pattern := s.itemShape(Get[*block.Block](slot)), s.c.function.Params[param].Pattern
 	before := slices.IndexFunc(pattern, Axis.isEllipsis)
-	return t.shape[before : before+len(t.shape)-len(pattern)+1]
+	s.add(shape[before : before+len(shape)-len(pattern)+1]...)
+}
+
+// Axis adds one axis.
+func (s *Shapes) Axis(length int64) {
+	if length < 0 {
+		s.refuse("would have the length %d", length)
+	}
+	s.add(length)
+}
+
+// AnyAxis adds an axis whose length depends on the data.
+func (s *Shapes) AnyAxis() { s.add(AnyLength) }
+
+// Length returns the value of a named length.
+func (s *Shapes) Length(symbol int) int64 { return s.c.lengths[symbol-1].length }
+
+// Compute does one step of the arithmetic in an axis. Division rounds down.
+func (s *Shapes) Compute(a int64, op string, b int64) int64 {
+	var result int64
+	var overflows bool
+	switch op {
+	case "min":
+		result = min(a, b)
+	case "max":
+		result = max(a, b)
+	case "+":
+		result = a + b
+		overflows = (result > a) != (b > 0)
+	case "-":
+		result = a - b
+		overflows = (result < a) != (b > 0)
+	case "*":
+		result = a * b
+		overflows = a != 0 && (result/a != b || a == -1 && b == math.MinInt64)
+	default:
+		if b == 0 {
+			s.refuse("divides by 0")
+			return 0
+		}
+		if result = a / b; a%b != 0 && (a < 0) != (b < 0) {
+			result--
+		}
+		if op == "%" {
+			result = a - result*b
+		}
+	}
+	if overflows {
+		s.refuse("is too big for 64 bits")
+	}
+	return result
+}
+
+// refuse fails the call on account of the axis that is being added.
+func (s *Shapes) refuse(format string, args ...any) {
+	f := s.c.function
+	where := fmt.Sprintf("%s: axis %d of the result %s ", f.Name, len(s.of[s.current].axes), f.Operator.Results[s.current].Name)
+	s.c.fail(&refusal{ndarray.ErrShape, where + fmt.Sprintf(format, args...)})
+}
+
+// check refuses a result that the caller has allocated with another shape.
+func (s *Shapes) check(param int, b *block.Block) {
+	want := &s.of[s.c.function.Params[param].Result-1]
+	if rank := len(s.c.operation.batch.shape); want.isKnown && (len(b.Shape()) < rank || !slices.Equal(b.Shape()[rank:], want.axes)) {
+		s.c.refuse(param, ndarray.ErrShape, "want the shape %s, got %s", bracket(want.axes), bracket(b.Shape()))
+	}
 }

@@ -82,11 +82,41 @@ enum {
   NDB_CALL_LEAVE = 2   /* Return without touching Go's state: the process has forked. */
 };
 
+/* One of the results that an operator declares, in the directive's order. */
+typedef struct ndb_result {
+  /* Go sets these, under NDB_ONLY_SHAPES. A length that depends on the data is -1. */
+  int32_t ndim;
+  int64_t shape[NDB_MAX_DIMS];
+  /* The caller sets these for an array that Go returns. Go copies it to `into`, and returns
+   * NULL. If that is NULL, which it cannot be in a batch, Go returns it with this dtype. */
+  ndb_array *into;
+  ndb_dtype dtype;
+} ndb_result;
+
+enum {
+  /* Only work out the shapes of the results, which may be NULL among the arguments. A gradient
+   * needs no such call: it has the shape of its argument. */
+  NDB_ONLY_SHAPES = 1,
+  /* The caller lacks 64-bit dtypes. Go converts, and refuses a result that does not fit. */
+  NDB_ONLY_32_BITS = 2
+};
+
+/* A framework's call of an operator. Go zeroes the results that are in host memory, and
+ * converts the 16-bit floats that are given to the float32 instance of a generic function. */
+typedef struct ndb_operation {
+  uint32_t flags;
+  /* Each tensor has this many leading axes beyond its pattern, each as long as in batch_shape or
+   * of length 1. The operator is applied to each item. Shapes in `results` leave them out. */
+  int32_t batch_rank;
+  const int64_t *batch_shape;
+  ndb_result *results; /* May be NULL, unless shapes are asked for or Go returns an array. */
+} ndb_operation;
+
 typedef struct ndb_call {
-  uint64_t size; /* The caller's sizeof(ndb_call). */
   uintptr_t function;
   const void *arguments;
   void *results;
+  const ndb_operation *operation; /* Only for an operator, and optional. */
   /* If not NULL, called now and then on this thread while Go can be cancelled. */
   int (*poll)(struct ndb_call *);
   /* Set on failure only. The caller frees both strings, which may be NULL. */

@@ -116,9 +116,14 @@ def from_dlpack(
 ) -> Array: ...
 def asarray(x: object, /) -> Array: ...
 def copy(dst: object, src: object) -> None: ...
-def _xla_handler() -> object: ...
+def _xla_handler(minor: int, /) -> object: ...
 def _xla_attributes(
-    function: Callable[..., Any], instance: int, values: list[object], /
+    function: Callable[..., Any],
+    instance: int,
+    values: list[object],
+    returned: list[object],
+    only_32_bits: bool,
+    /,
 ) -> dict[str, bytes]: ...
 def set_num_threads(count: int, /) -> None: ...
 def _go_function(
@@ -134,16 +139,39 @@ def _go_function(
 ) -> Callable[..., Any]: ...
 def _go_operator(
     call_go: Callable[..., Any],
-    general: Callable[..., Any],
+    general: Callable[..., Any] | None,
     name: str,
     module: str,
     doc: str,
     arguments: tuple[tuple[object, ...], ...],
-    results: tuple[tuple[object, ...], ...] | None,
-    is_kernel: bool,
+    results: tuple[tuple[object, ...], ...],
+    flags: int,
     /,
 ) -> Callable[..., Any]: ...
-def _prepare_torch_results(keys: tuple[int, ...], /) -> bool: ...
+def _run_operator(
+    entry: Callable[..., Any],
+    values: tuple[object, ...],
+    framework: str | None,
+    batch_rank: int,
+    is_whole: bool,
+    only_32_bits: bool,
+    /,
+) -> Any: ...
+def _serve_torch(
+    entry: Callable[..., Any],
+    record: Callable[..., Any] | None,
+    kernels: set[str],
+    cpu_kernel: str,
+    /,
+) -> None: ...
+def _prepare_torch(
+    tensor: type,
+    parameter: type,
+    is_grad_enabled: Callable[[], bool],
+    autocast_key: int,
+    watching_keys: tuple[int, ...],
+    /,
+) -> bool: ...
 def _stats() -> dict[str, int]: ...
 def _note_writes(*tensors: object) -> None: ...
 def _retype(array: Array, dtype: str, /) -> Array: ...

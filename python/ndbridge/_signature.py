@@ -53,6 +53,7 @@ class Declared(TypedDict, total=False):
     type_parameter: str
     axes: list[Formula]
     like: str  # For a gradient: the forward's argument whose shape, dtype and device it has.
+    saved: bool  # Whether only the backward function gets it.
 
 
 class Description(TypedDict, total=False):
@@ -67,6 +68,7 @@ class Description(TypedDict, total=False):
     framework: bool  # Whether it has that keyword.
     remembers: bool  # Whether it is a constructor whose object keeps the arguments.
     declared: list[Declared]  # Only an operator has this.
+    digest: str  # It changes with anything that is declared of an operator.
     backward: Description
 
 

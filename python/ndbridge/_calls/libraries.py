@@ -14,7 +14,8 @@ from .._arguments import Parameters
 from .._objects import Maker, Object
 from .._objects.fields import Field
 from .._objects.immutable import remembering
-from .._operators import _operator, _operator_call
+from .._operators import routing
+from .._operators.operator import Operator
 from .._signature import Classes, Description
 from .annotations import Framework
 from .iterators import IteratorKind
@@ -63,8 +64,8 @@ class Library:
             title = title.rpartition(".")[0]
         doc = inspect.cleandoc(stub.__doc__ or "")
         if "declared" in description:
-            operator = _operator.Operator(description, title, self._link)
-            built_in = _operator_call.publish(operator, stub.__module__, doc)
+            operator = Operator(description, title, self._link)
+            built_in = routing.publish(operator, self._path, stub.__module__, doc)
             description = operator.as_called
         else:
             built_in = self._link(description, title, stub.__module__, doc)

@@ -34,7 +34,7 @@ class Framework(Protocol):
     def new_result(self, shape: tuple[int, ...], dtype: str, beside: Any) -> Any:
         """Return a tensor for Go to fill, or None if the library has no such thing.
 
-        It is on the device of `beside`, or on the host if that is None. On the host it is zeroed.
+        It is on the device of `beside`, or on the host if that is None. It is not initialised.
         """
 
     def current_stream(self, ordinal: int) -> int:

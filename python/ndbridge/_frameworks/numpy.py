@@ -95,8 +95,8 @@ def adopt(tensor: Any) -> Array | None:
 
 
 def new_result(shape: tuple[int, ...], dtype: str, beside: Any) -> Any:
-    """Return zeros."""
-    return import_module("numpy").zeros(shape, _ml_dtype(dtype) if dtype == "bfloat16" else dtype)
+    """Return an array in host memory."""
+    return import_module("numpy").empty(shape, _ml_dtype(dtype) if dtype == "bfloat16" else dtype)
 
 
 def current_stream(ordinal: int) -> int:

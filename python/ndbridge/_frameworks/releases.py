@@ -13,7 +13,7 @@ PUBLIC_ONLY = os.environ.get("NDBRIDGE_PUBLIC_ONLY", "") not in ("", "0")
 
 _MINIMUMS = {"torch": (2, 6), "jax": (0, 6, 2), "numpy": (1, 26)}
 # The first and the last minor release on which the tests have passed with private names.
-_TESTED = {"torch": ((2, 6), (2, 16))}
+_TESTED = {"torch": ((2, 6), (2, 16)), "jax": ((0, 6), (0, 12))}
 
 
 def _text(framework: str) -> str:

@@ -186,8 +186,7 @@ def new_result(shape: tuple[int, ...], dtype: str, beside: Any) -> Any:
     """Return a tensor from torch's own allocator."""
     torch = import_module("torch")
     device = torch.device("cpu") if beside is None else beside.device
-    make = torch.zeros if device.type == "cpu" else torch.empty
-    return make(shape, dtype=getattr(torch, dtype), device=device)
+    return torch.empty(shape, dtype=getattr(torch, dtype), device=device)
 
 
 def current_stream(ordinal: int) -> int:

@@ -29,7 +29,10 @@ int link_function(linkage *, const char *key, uintptr_t *id);
 /* Unless the call returned, an exception is set: Go's error, or a signal handler's. */
 typedef enum call_outcome { CALL_RETURNED, CALL_FAILED, CALL_INTERRUPTED } call_outcome;
 
-call_outcome run_function(const linkage *, uintptr_t id, const void *arguments, void *results);
+call_outcome run_function(const linkage *, uintptr_t id, const void *arguments, void *results,
+                          const ndb_operation *);
+/* Has an operator write the shapes of its results. That is quick, so the GIL is kept. */
+call_outcome find_shapes(const linkage *, uintptr_t id, const void *arguments, ndb_operation);
 /* Runs close_id or release_id. Signal handlers wait for it, unless it takes long. */
 call_outcome run_closer(const linkage *, uintptr_t id, uint64_t handle);
 
@@ -191,8 +194,6 @@ void start_callbacks(PyObject *callbacks, PyObject *owner, const char *title, co
 PyObject *finish_callbacks(PyObject *callbacks, const value_type *results, PyObject *result);
 /* Raises the exception that a callback gave that number, if it is still known. */
 bool raise_callback_failure(uint32_t number);
-/* Whether Python is shutting down under a callback, which will never return to Go. */
-bool callbacks_are_stuck(void);
 
 /* ---- packed.c, xla.c: calls that are compiled into a JAX program ---- */
 
@@ -204,17 +205,19 @@ typedef struct packed_gap {
   int32_t tensor;
   int32_t ndim;
   ndb_dtype dtype;
-  uint32_t unused; /* So that no byte is undefined. */
+  uint32_t is_returned; /* If so, the offset is the index of a result that Go returns. */
 } packed_gap;
 
 /* Returns two bytearrays: the arguments with all that they point to, and their gaps. values is
- * a list with one for each parameter, in which a tensor is a tuple of index, dtype and ndim. */
-PyObject *pack_arguments(const char *title, const value_type *arguments, PyObject *values);
+ * a list with one for each parameter, in which a tensor is a tuple of index, dtype and ndim.
+ * returned has the same for each declared result that Go returns, and None for the others. */
+PyObject *pack_arguments(const char *title, const value_type *arguments, PyObject *values,
+                         PyObject *returned);
 extern PyMethodDef xla_functions[];
 
 /* ---- function.c, generic.c ---- */
 
-extern PyMethodDef call_functions[], operator_functions[]; /* The second is in operator.c. */
+extern PyMethodDef call_functions[], operator_functions[]; /* The second is in operator_entry.c. */
 
 /* One Go function. A generic one has several. */
 typedef struct instance {
@@ -252,6 +255,16 @@ typedef struct function {
 
 /* Sets the instance's arguments and makers. */
 int read_types(const function *, instance *);
+/* Links an instance, unless it is linked. Python code may fork, so none may run before it does. */
+static inline int link_instance(instance *chosen) {
+  return is_linked(&chosen->link) ? 0 : link_function(&chosen->link, chosen->key, &chosen->id);
+}
+/* Runs an operator whose arguments are in place. The arrays that it returns stay Arrays. */
+PyObject *run_operation(PyObject *self, instance *, const void *arguments, const ndb_operation *,
+                        loans *);
+/* The index of a dtype among those of a type parameter. index_of_dtype raises nothing. */
+int index_of_dtype(const type_parameter *, ndb_dtype);
+int require_dtype(const type_parameter *, ndb_dtype);
 int read_type_parameter(PyObject *description, type_parameter *out);
 /* Writes the arguments that are alike in every instance, as the first lays them out.
  * Returns the index of the instance that their dtypes call for. */

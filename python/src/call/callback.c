@@ -4,9 +4,6 @@
  * a late call finds nothing, and Go never holds or releases a Python object. */
 #include "call/call.h"
 
-/* Python.h comes first. */
-#include <pthread.h>
-
 /* The callbacks of one call. The call holds this, and then its iterator if it has one. */
 typedef struct CallbacksObject {
   PyObject ob_base;
@@ -30,7 +27,6 @@ static PyTypeObject *callbacks_type;
 static PyObject *live; /* The address of each CallbacksObject, by its number. */
 static uint64_t last_number;
 static uint32_t last_failure;
-static int running; /* Atomic: threads inside invoke. */
 
 /* ---- The object ---- */
 
@@ -64,10 +60,7 @@ static void callbacks_dealloc(PyObject *self) {
   Py_DECREF(callbacks_type);
 }
 
-static void after_fork(void) { running = 0; }
-
 int init_callbacks(PyObject *module) {
-  pthread_atfork(NULL, NULL, after_fork);
   static PyType_Slot slots[] = {{Py_tp_dealloc, callbacks_dealloc},
                                 {Py_tp_finalize, callbacks_finalize},
                                 {Py_tp_traverse, callbacks_traverse},
@@ -217,18 +210,12 @@ static void run_apart(void *data) {
 static ndb_status invoke(const ndb_callback *callback, const void *arguments, void *results,
                          ndb_callback_reply *reply) {
   invocation call = {callback, arguments, results, reply, NDB_OK};
-  __atomic_fetch_add(&running, 1, __ATOMIC_SEQ_CST);
   bool ran = run_in_python(run_apart, &call, callback->context & MADE_AT_EXIT);
-  __atomic_fetch_sub(&running, 1, __ATOMIC_SEQ_CST);
   if (!ran) {
     refuse(&call, NDB_ERR_CANCELED, "cannot call a callback: Python is exiting");
     reply->failure = CALLBACK_AT_EXIT;
   }
   return call.status;
-}
-
-bool callbacks_are_stuck(void) {
-  return !Py_IsInitialized() && __atomic_load_n(&running, __ATOMIC_SEQ_CST) > 0;
 }
 
 /* ---- Their part in a call ---- */

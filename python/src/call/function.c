@@ -28,11 +28,9 @@ static int match_arguments(const function *f, PyObject *const *args, Py_ssize_t 
 }
 
 /* Runs an instance whose arguments are in place. */
-__attribute__((always_inline)) static inline PyObject *run_instance(PyObject *self,
-                                                                    const function *f,
-                                                                    instance *chosen,
-                                                                    const void *arguments,
-                                                                    PyObject *wanted, loans *held) {
+__attribute__((always_inline)) static inline PyObject *run_instance(
+    PyObject *self, const function *f, instance *chosen, const void *arguments,
+    const ndb_operation *operation, PyObject *wanted, loans *held) {
   const value_type *result_types = chosen->arguments->next;
   uint64_t results[result_types->size / 8 + 1];
   PyObject *framework =
@@ -41,14 +39,19 @@ __attribute__((always_inline)) static inline PyObject *run_instance(PyObject *se
           : PyObject_CallFunctionObjArgs(f->choose_framework, wanted, first_tensor(held), NULL);
   if (!framework) return NULL;
   delivery to = {&chosen->link, framework, false, held};
-  /* Linked last: converting an argument runs Python code, which could fork. */
-  bool linked = is_linked(to.link) || link_function(&chosen->link, chosen->key, &chosen->id) == 0;
+  bool linked = link_instance(chosen) == 0;
   if (held->callbacks) start_callbacks(held->callbacks, self, f->title, &to);
-  bool ran = linked && run_function(to.link, chosen->id, arguments, results) == CALL_RETURNED;
+  bool ran =
+      linked && run_function(to.link, chosen->id, arguments, results, operation) == CALL_RETURNED;
   to.failed = hand_back_loans(held) < 0;
   PyObject *result = ran ? take_results(result_types, results, &to) : NULL;
   Py_DECREF(framework);
   return held->callbacks ? finish_callbacks(held->callbacks, result_types, result) : result;
+}
+
+PyObject *run_operation(PyObject *self, instance *chosen, const void *arguments,
+                        const ndb_operation *operation, loans *held) {
+  return run_instance(self, PyModule_GetState(self), chosen, arguments, operation, Py_None, held);
 }
 
 static inline PyObject *call_plain(PyObject *self, const function *f, PyObject *const *values,
@@ -60,7 +63,7 @@ static inline PyObject *call_plain(PyObject *self, const function *f, PyObject *
     blame(f->title, type, held);
     return NULL;
   }
-  return run_instance(self, f, f->instances, arguments, wanted, held);
+  return run_instance(self, f, f->instances, arguments, NULL, wanted, held);
 }
 
 static PyObject *call_generic(PyObject *self, const function *f, PyObject *const *values,
@@ -73,7 +76,7 @@ static PyObject *call_generic(PyObject *self, const function *f, PyObject *const
   uint64_t arguments[chosen->arguments->size / 8 + 1];
   if (put_other_arguments(f, chosen, values, (char *)early, (char *)arguments, held) < 0)
     return NULL;
-  return run_instance(self, f, chosen, arguments, wanted, held);
+  return run_instance(self, f, chosen, arguments, NULL, wanted, held);
 }
 
 static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {

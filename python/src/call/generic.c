@@ -10,9 +10,15 @@ int read_type_parameter(PyObject *description, type_parameter *out) {
   return 0;
 }
 
-static int find_dtype(const type_parameter *parameter, ndb_dtype dtype) {
+inline int index_of_dtype(const type_parameter *parameter, ndb_dtype dtype) {
   for (int i = 0; i < parameter->count; i++)
     if (memcmp(&parameter->dtypes[i], &dtype, sizeof dtype) == 0) return i;
+  return -1;
+}
+
+int require_dtype(const type_parameter *parameter, ndb_dtype dtype) {
+  int index = index_of_dtype(parameter, dtype);
+  if (index >= 0) return index;
   PyObject *name = dtype_name(dtype);
   if (name) PyErr_Format(PyExc_TypeError, "want %U, got %U", parameter->wanted, name);
   Py_XDECREF(name);
@@ -38,7 +44,7 @@ int choose_instance(const function *f, PyObject *const *values, char *place, loa
     int decided = parameter->decides;
     const ndb_array *block = decided < 0 || chosen[decided] >= 0 ? NULL : first_block(held, before);
     if (block &&
-        (chosen[decided] = find_dtype(&f->type_parameters[decided], block->tensor.dtype)) < 0)
+        (chosen[decided] = require_dtype(&f->type_parameters[decided], block->tensor.dtype)) < 0)
       return blame(f->title, type, held);
   }
   /* With no tensor to decide, as with an empty list, the first dtype stands. */

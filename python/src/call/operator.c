@@ -1,322 +1,291 @@
-/* The usual call of an operator: plain NumPy arrays or torch tensors in host memory.
- *
- * It allocates the declared results, and passes them to the Go function's own built-in, which
- * checks everything. It refuses nothing itself: all that is unusual or wrong goes to a function
- * in Python. _quick_operator.py writes the plan that it follows. */
-#include "call/call.h"
+/* The road of every operator's call from Python, whoever makes it: read the arguments, ask Go for
+ * the shapes of the results, have the caller's framework allocate those, and let Go fill them. */
+#include "call/operator.h"
 
-/* A step of the program that leaves a result's shape on a stack. */
-typedef struct step {
-  int64_t code, a, b, c;
-} step;
+/* The state of one call. */
+typedef struct operator_call {
+  const operator_plan *plan;
+  const manner *how;
+  PyObject *const *values;
+  loans held;
+  /* For each type parameter: the dtype for the caller, and that in which Go computes. */
+  ndb_dtype *given, *computed;
+  const ndb_array **blocks; /* Of each argument that is a tensor. */
+  const ndb_array *first;   /* Of the first tensor, even within another argument. */
+  PyObject *first_object;
+  ndb_operation operation;
+} operator_call;
 
-enum {
-  NUMBER,  /* a */
-  AXIS,    /* Axis b of argument a; from the end if negative. */
-  AXES,    /* The axes of argument a, but for the first b and the last c. */
-  INTEGER, /* Argument a. */
-  ADD,
-  SUBTRACT,
-  MULTIPLY,
-  DIVIDE,
-  REMAINDER,
-  LESSER,
-  GREATER
-};
+static const ndb_dtype float32 = {NDB_FLOAT, 32, 1};
 
-typedef struct argument_plan {
-  PyObject *name, *fallback;
-  int kind;      /* 'i' for a tensor that Go reads, 'o' for one that it writes, or '-'. */
-  int may_widen; /* Whether 16-bit floats are for Python to see. */
-  int place;     /* Among the Go function's parameters, or -1. */
-} argument_plan;
+static bool same_dtype(ndb_dtype a, ndb_dtype b) { return memcmp(&a, &b, sizeof a) == 0; }
 
-typedef struct result_plan {
-  int place;
-  int dtype_giver; /* An argument, or -1 for the first tensor. Unused if dtype has lanes. */
-  ndb_dtype dtype;
-  const step *steps;
-  Py_ssize_t step_count;
-} result_plan;
-
-/* The state of the module that is the built-in's self, as for a `function`. */
-typedef struct operator_plan {
-  PyMethodDef definition;
-  PyObject *description; /* What _go_operator got. It keeps the borrowed fields alive. */
-  PyObject *go_self, *general;
-  keyword_method *call_go;
-  int argument_count, result_count, parameter_count;
-  int is_kernel;
-  signature *signature;
-  argument_plan *arguments;
-  result_plan *results; /* NULL if every call is Python's. */
-} operator_plan;
-
-/* What the quick way knows of a tensor argument. ndim is -1 for any other. */
-typedef struct known {
-  int ndim;
-  ndb_dtype dtype;
-  int64_t shape[QUICK_DIMS];
-} known;
-
-/* ---- Shapes ---- */
-
-static bool compute(int64_t code, int64_t *a, int64_t b) {
-  switch (code) {
-    case ADD:
-      return !__builtin_add_overflow(*a, b, a);
-    case SUBTRACT:
-      return !__builtin_sub_overflow(*a, b, a);
-    case MULTIPLY:
-      return !__builtin_mul_overflow(*a, b, a);
-    case LESSER:
-    case GREATER:
-      if ((b < *a) == (code == LESSER)) *a = b;
-      return true;
-    default:
-      if (*a < 0 || b <= 0) return false; /* C would round another way. */
-      *a = code == DIVIDE ? *a / b : *a % b;
-      return true;
-  }
+static bool is_half(ndb_dtype dtype) {
+  return same_dtype(dtype, (ndb_dtype){NDB_FLOAT, 16, 1}) ||
+         same_dtype(dtype, (ndb_dtype){NDB_BFLOAT, 16, 1});
 }
 
-/* Returns the number of axes, or -1. */
-static int shape_of(const result_plan *result, PyObject *const *values, const known *tensors,
-                    int64_t *stack) {
-  int top = 0, overflow = 0;
-  for (const step *s = result->steps; s < result->steps + result->step_count; s++) {
-    if (top + QUICK_DIMS > NDB_MAX_DIMS) return -1;
-    if (s->code == NUMBER) {
-      stack[top++] = s->a;
-    } else if (s->code == AXIS) {
-      int64_t ndim = tensors[s->a].ndim, axis = s->b < 0 ? ndim + s->b : s->b;
-      if (axis < 0 || axis >= ndim) return -1;
-      stack[top++] = tensors[s->a].shape[axis];
-    } else if (s->code == AXES) {
-      if (tensors[s->a].ndim < s->b + s->c) return -1;
-      for (int64_t axis = s->b; axis < tensors[s->a].ndim - s->c; axis++)
-        stack[top++] = tensors[s->a].shape[axis];
-    } else if (s->code == INTEGER) {
-      if (!PyLong_CheckExact(values[s->a])) return -1;
-      stack[top++] = PyLong_AsLongLongAndOverflow(values[s->a], &overflow);
-      if (overflow) return -1;
-    } else {
-      top--;
-      if (!compute(s->code, &stack[top - 1], stack[top])) return -1;
-    }
-  }
-  return top;
-}
+/* ---- Arguments ---- */
 
-/* ---- Results. These return NULL, perhaps with an exception, to ask for Python. ---- */
-
-static PyObject *new_numpy_zeros(int ndim, const int64_t *shape, ndb_dtype dtype) {
-  PyObject *axes = PyTuple_New(ndim), *name = axes ? dtype_name(dtype) : NULL;
-  for (int i = 0; name && i < ndim; i++) {
-    PyObject *length = PyLong_FromLongLong(shape[i]);
-    if (!length || PyTuple_SetItem(axes, i, length) < 0) Py_CLEAR(name);
-  }
-  PyObject *array = name ? CALL_PYTHON("numpy", "zeros", axes, name) : NULL;
-  Py_XDECREF(axes);
+static int refuse_dtype(ndb_dtype want, ndb_dtype got) {
+  PyObject *wanted = dtype_name(want), *name = wanted ? dtype_name(got) : NULL;
+  if (name) PyErr_Format(PyExc_TypeError, "want %U, got %U", wanted, name);
+  Py_XDECREF(wanted);
   Py_XDECREF(name);
-  return array;
+  return -1;
 }
 
-static PyObject *new_torch_zeros(int ndim, const int64_t *shape, ndb_dtype dtype, int64_t size) {
-  enum { BRIEF_BYTES = 1 << 16 };
-  void *data;
-  PyObject *tensor = new_torch_tensor(ndim, shape, dtype, &data);
-  if (!tensor) return NULL;
-  PyThreadState *thread = size > BRIEF_BYTES ? PyEval_SaveThread() : NULL;
-  memset(data, 0, size);
-  if (thread) PyEval_RestoreThread(thread);
-  return tensor;
+/* The first tensor decides a type parameter. Where float32 is allowed, 16-bit floats are too, and
+ * a mixture of the three counts as float32. */
+static int decide(operator_call *call, int index, ndb_dtype dtype) {
+  ndb_dtype *given = &call->given[index];
+  if (same_dtype(*given, dtype)) return 0;
+  const type_parameter *parameter = &call->plan->function->type_parameters[index];
+  bool is_narrow =
+      (is_half(dtype) || same_dtype(dtype, float32)) && index_of_dtype(parameter, float32) >= 0;
+  if (given->lanes) {
+    if (!is_narrow || !(is_half(*given) || same_dtype(*given, float32)))
+      return refuse_dtype(*given, dtype);
+    *given = call->computed[index] = float32;
+    return 0;
+  }
+  *given = dtype;
+  call->computed[index] = is_narrow && index_of_dtype(parameter, dtype) < 0 ? float32 : dtype;
+  return require_dtype(parameter, call->computed[index]) < 0 ? -1 : 0;
 }
 
-static PyObject *new_result(const result_plan *result, PyObject *const *values,
-                            const known *tensors, int first) {
-  const known *giver = &tensors[result->dtype_giver < 0 ? first : result->dtype_giver];
+static const value_type *type_at(const instance *chosen, int place) {
+  const value_type *type = chosen->arguments->inner;
+  while (place--) type = type->next;
+  return type;
+}
+
+/* Takes note of the tensors that an argument has added to the loans. */
+static int note_tensors(operator_call *call, int argument, size_t from, int decided) {
+  for (const loan *entry = call->held.all + from; entry < call->held.all + call->held.count;
+       entry++) {
+    if (!entry->block || entry->is_list) continue;
+    if (!call->first) call->first = entry->block, call->first_object = entry->object;
+    call->blocks[argument] = entry->block;
+    if (decided >= 0 && decide(call, decided, entry->block->tensor.dtype) < 0) return -1;
+  }
+  return 0;
+}
+
+/* Writes the arguments that are alike in every instance, as the first lays them out. `passed`
+ * gets the value of each parameter that is an argument. */
+static int read_arguments(operator_call *call, char *early, PyObject **passed) {
+  const operator_plan *plan = call->plan;
+  const function *f = plan->function;
+  for (int i = 0; i < plan->argument_count; i++) {
+    const argument_plan *argument = &plan->arguments[i];
+    const value_type unpassed = {.code = 'A',
+                                 .optional = argument->is_optional,
+                                 .size = sizeof(void *),
+                                 .parameter = argument->name};
+    const value_type *type = &unpassed;
+    void *ignored, *place = &ignored;
+    int decided = -1;
+    call->blocks[i] = NULL;
+    if (argument->place >= 0) {
+      passed[argument->place] = call->values[i];
+      if (f->parameters[argument->place].varies) continue;
+      type = type_at(f->instances, argument->place);
+      place = early + type->offset;
+      decided = f->parameters[argument->place].decides;
+    }
+    size_t before = call->held.count;
+    if (put_argument(type, call->values[i], place, &call->held) < 0 ||
+        note_tensors(call, i, before, decided) < 0)
+      return blame(f->title, type, &call->held);
+  }
+  for (const result_plan *result = plan->results; result < plan->results + plan->result_count;
+       result++) {
+    const ndb_array *like = result->like < 0 ? NULL : call->blocks[result->like];
+    if (like && result->type_parameter >= 0 &&
+        decide(call, result->type_parameter, like->tensor.dtype) < 0)
+      return blame(f->title, type_at(f->instances, result->place), &call->held);
+  }
+  return 0;
+}
+
+static instance *choose(operator_call *call) {
+  const function *f = call->plan->function;
+  int index = 0;
+  for (int i = 0; i < f->type_parameter_count; i++) {
+    const type_parameter *parameter = &f->type_parameters[i];
+    if (!call->given[i].lanes) call->given[i] = call->computed[i] = parameter->dtypes[0];
+    index = index * parameter->count + index_of_dtype(parameter, call->computed[i]);
+  }
+  instance *chosen = &f->instances[index];
+  return chosen->arguments || read_types(f, chosen) == 0 ? chosen : NULL;
+}
+
+/* ---- Results ---- */
+
+static ndb_dtype dtype_of(const operator_call *call, const result_plan *result) {
+  ndb_dtype dtype = result->dtype;
+  bool is_unrounded = result->is_hidden || (result->is_saved && call->how->is_whole);
+  if (result->like >= 0)
+    dtype = call->blocks[result->like]->tensor.dtype;
+  else if (result->type_parameter >= 0)
+    dtype = (is_unrounded ? call->computed : call->given)[result->type_parameter];
+  else if (!dtype.lanes)
+    dtype = call->first ? call->first->tensor.dtype : float32;
+  if (call->how->only_32_bits && dtype.bits == (dtype.code == NDB_COMPLEX ? 128 : 64))
+    dtype.bits /= 2;
+  return dtype;
+}
+
+/* beside is a tensor on the result's device, or NULL for the host. */
+static PyObject *allocate_in_python(PyObject *framework, const ndb_tensor *tensor,
+                                    PyObject *beside) {
+  PyObject *shape = PyTuple_New(tensor->ndim), *dtype = shape ? dtype_name(tensor->dtype) : NULL;
+  for (int i = 0; dtype && i < tensor->ndim; i++) {
+    PyObject *length = PyLong_FromLongLong(tensor->shape[i]);
+    if (!length || PyTuple_SetItem(shape, i, length) < 0) Py_CLEAR(dtype);
+  }
+  bool is_numpys = framework == names.numpy && !beside && tensor->dtype.code <= NDB_FLOAT;
+  PyObject *result = !dtype      ? NULL
+                     : is_numpys ? CALL_PYTHON("numpy", "empty", shape, dtype)
+                                 : CALL_PYTHON("ndbridge._operators.results", "allocate", framework,
+                                               shape, dtype, beside ? beside : Py_None);
+  Py_XDECREF(shape);
+  Py_XDECREF(dtype);
+  return result;
+}
+
+/* Returns a result, which the loans keep, and sets the block through which Go writes it. */
+static PyObject *allocate(operator_call *call, const result_plan *result, const ndb_result *item,
+                          ndb_array **block) {
+  const ndb_array *model = result->like < 0 ? call->first : call->blocks[result->like];
+  PyObject *beside = result->like < 0 ? call->first_object : call->values[result->like];
+  if (result->is_on_host || !model || model->tensor.device.type == NDB_CPU) beside = NULL;
   int64_t shape[NDB_MAX_DIMS];
-  int ndim = giver->ndim < 0 ? -1 : shape_of(result, values, tensors, shape);
-  if (ndim < 0) return NULL;
-  ndb_dtype dtype = result->dtype.lanes ? result->dtype : giver->dtype;
-  int64_t size = dtype.bits / 8;
-  for (int i = 0; i < ndim; i++)
-    if (shape[i] <= 0 || __builtin_mul_overflow(size, shape[i], &size)) return NULL;
-  return Py_TYPE(values[first]) == numpy_type ? new_numpy_zeros(ndim, shape, dtype)
-                                              : new_torch_zeros(ndim, shape, dtype, size);
+  description described = {
+      .tensor = {.device = {NDB_CPU, 0}, .dtype = item->dtype, .shape = shape}};
+  ndb_tensor *tensor = &described.tensor;
+  if (result->like >= 0) {
+    tensor->ndim = model->tensor.ndim, tensor->shape = model->tensor.shape;
+  } else {
+    for (int i = 0; i < call->how->batch_rank; i++)
+      shape[tensor->ndim++] = call->operation.batch_shape[i];
+    for (int i = 0; i < item->ndim; i++) shape[tensor->ndim++] = item->shape[i];
+  }
+  PyObject *framework = call->how->framework, *object = NULL;
+  if (framework == names.torch && !beside)
+    object = new_torch_tensor(tensor->ndim, tensor->shape, tensor->dtype, &tensor->data);
+  bool is_described = object && tensor->ndim <= QUICK_DIMS;
+  if (!object && !PyErr_Occurred()) object = allocate_in_python(framework, tensor, beside);
+  if (!keep_object(&call->held, object)) return NULL;
+  *block = is_described ? lend_described(&described) : NULL;
+  if (!*block) *block = borrow_tensor(object, true);
+  return (call->held.all[call->held.count - 1].block = *block) ? object : NULL;
+}
+
+/* Borrows each result into `made`, but leaves NULL for those that Go will hand over. */
+static int allocate_results(operator_call *call, instance *chosen, char *arguments,
+                            PyObject **made) {
+  const operator_plan *plan = call->plan;
+  bool needs_shapes = plan->result_count > 0 && plan->results->like < 0;
+  if (needs_shapes &&
+      (link_instance(chosen) < 0 ||
+       find_shapes(&chosen->link, chosen->id, arguments, call->operation) != CALL_RETURNED))
+    return -1;
+  for (int i = 0; i < plan->result_count; i++) {
+    const result_plan *result = &plan->results[i];
+    ndb_result *item = &call->operation.results[i];
+    ndb_array **block = result->place < 0
+                            ? &item->into
+                            : (ndb_array **)(arguments + type_at(chosen, result->place)->offset);
+    *block = NULL;
+    if (result->like >= 0 && !call->blocks[result->like]) {
+      made[i] = Py_None;
+      continue;
+    }
+    item->dtype = dtype_of(call, result);
+    made[i] = NULL;
+    if ((result->place >= 0 || call->how->batch_rank > 0) &&
+        !(made[i] = allocate(call, result, item, block)))
+      return -1;
+  }
+  return 0;
+}
+
+static PyObject *deliver(const operator_call *call, PyObject *tensor, bool is_gos) {
+  PyObject *framework = call->how->framework;
+  if (Py_TYPE(tensor) != array_type || framework == Py_None) return Py_NewRef(tensor);
+  if (!is_gos) return PyObject_CallMethodObjArgs(tensor, framework, NULL);
+  return CALL_PYTHON("ndbridge._operators.results", "adopt", framework, tensor,
+                     call->first ? call->first_object : Py_None);
+}
+
+/* `returned` is what Go's function did: None, one array, or a tuple of them. */
+static PyObject *pack_results(const operator_call *call, PyObject *const *made,
+                              PyObject *returned) {
+  const operator_plan *plan = call->plan;
+  int count = 0, packed = 0, taken = 0;
+  for (int i = 0; i < plan->result_count; i++)
+    count += call->how->is_whole || !plan->results[i].is_hidden;
+  PyObject *tuple = count > 1 ? PyTuple_New(count) : Py_NewRef(Py_None);
+  for (int i = 0; tuple && i < plan->result_count; i++) {
+    PyObject *tensor = made[i]                   ? made[i]
+                       : PyTuple_Check(returned) ? PyTuple_GetItem(returned, taken)
+                                                 : returned;
+    taken += plan->results[i].place < 0;
+    if (plan->results[i].is_hidden && !call->how->is_whole) continue;
+    PyObject *result = deliver(call, tensor, !made[i]);
+    if (!result || count == 1) {
+      Py_DECREF(tuple);
+      return result;
+    }
+    PyTuple_SetItem(tuple, packed++, result);
+  }
+  return tuple;
 }
 
 /* ---- The call ---- */
 
-/* Returns the position of the first tensor, or -1 to ask for Python. */
-static int read_tensors(const operator_plan *op, PyObject *const *values, known *tensors) {
-  int first = -1;
-  for (int i = 0; i < op->argument_count; i++) {
-    tensors[i].ndim = -1;
-    if (op->arguments[i].kind == '-' || values[i] == Py_None) continue;
-    bool is_numpy = Py_TYPE(values[i]) == numpy_type;
-    if (first < 0) {
-      first = i;
-      if (!is_numpy && !op->is_kernel && torch_is_watching()) return -1;
-    }
-    description described;
-    if (is_numpy != (Py_TYPE(values[first]) == numpy_type) ||
-        !(is_numpy ? describe_numpy(values[i], &described)
-                   : describe_torch(values[i], op->arguments[i].kind == 'i', &described)))
-      return -1;
-    const ndb_tensor *tensor = &described.tensor;
-    bool is_half = tensor->dtype.bits == 16 && tensor->dtype.code >= NDB_FLOAT;
-    /* One with no memory may stand for another. */
-    if (!tensor->data || (is_half && op->arguments[i].may_widen)) return -1;
-    tensors[i].ndim = tensor->ndim;
-    tensors[i].dtype = tensor->dtype;
-    for (int axis = 0; axis < tensor->ndim; axis++) tensors[i].shape[axis] = tensor->shape[axis];
-  }
-  return first;
+static PyObject *run_chosen(operator_call *call, instance *chosen, const char *early,
+                            PyObject *const *passed, bool *is_unread) {
+  const operator_plan *plan = call->plan;
+  uint64_t arguments[chosen->arguments->size / 8 + 1];
+  if (put_other_arguments(plan->function, chosen, passed, early, (char *)arguments, &call->held) <
+      0)
+    return NULL;
+  *is_unread = false;
+  int batch_rank = call->how->batch_rank;
+  if (batch_rank > 0 && (!call->first || call->first->tensor.ndim < batch_rank))
+    return PyErr_Format(PyExc_ValueError, "%s: no argument has the axes of the batch",
+                        plan->function->title);
+  ndb_result items[plan->result_count + 1];
+  call->operation = (ndb_operation){call->how->only_32_bits ? NDB_ONLY_32_BITS : 0, batch_rank,
+                                    batch_rank ? call->first->tensor.shape : NULL, items};
+  PyObject *made[plan->result_count + 1];
+  if (allocate_results(call, chosen, (char *)arguments, made) < 0) return NULL;
+  PyObject *returned =
+      run_operation(plan->go_self, chosen, arguments, &call->operation, &call->held);
+  PyObject *results = returned ? pack_results(call, made, returned) : NULL;
+  Py_XDECREF(returned);
+  return results;
 }
 
-static PyObject *pack_results(const operator_plan *op, PyObject *const *passed) {
-  if (op->result_count < 2)
-    return Py_NewRef(op->result_count ? passed[op->results->place] : Py_None);
-  PyObject *tuple = PyTuple_New(op->result_count);
-  for (int i = 0; tuple && i < op->result_count; i++)
-    PyTuple_SetItem(tuple, i, Py_NewRef(passed[op->results[i].place]));
-  return tuple;
+PyObject *run_operator(const operator_plan *plan, PyObject *const *values, const manner *how,
+                       bool *is_unread) {
+  const function *f = plan->function;
+  *is_unread = true;
+  if (!f->instances->arguments && read_types(f, f->instances) < 0) return NULL;
+  ndb_dtype given[f->type_parameter_count + 1], computed[f->type_parameter_count + 1];
+  for (int i = 0; i < f->type_parameter_count; i++) given[i] = (ndb_dtype){0};
+  const ndb_array *blocks[plan->argument_count + 1];
+  operator_call call; /* One initializer would clear it all first, with a slow instruction. */
+  call.plan = plan, call.how = how, call.values = values;
+  call.given = given, call.computed = computed, call.blocks = blocks, call.first = NULL;
+  begin_loans(&call.held);
+  uint64_t early[f->instances->arguments->size / 8 + 1];
+  PyObject *passed[f->parameter_count + 1];
+  instance *chosen = read_arguments(&call, (char *)early, passed) < 0 ? NULL : choose(&call);
+  PyObject *results = chosen ? run_chosen(&call, chosen, (char *)early, passed, is_unread) : NULL;
+  end_loans(&call.held);
+  return results;
 }
-
-/* Returns false to ask for Python. Otherwise *out is the outcome of the call. */
-static bool call_quickly(const operator_plan *op, PyObject *const *values, PyObject **out) {
-  known tensors[op->argument_count + 1];
-  int first = read_tensors(op, values, tensors), made = 0;
-  if (first < 0) return false;
-  PyObject *passed[op->parameter_count];
-  for (; made < op->result_count; made++) {
-    const result_plan *result = &op->results[made];
-    if (!(passed[result->place] = new_result(result, values, tensors, first))) break;
-  }
-  bool is_ready = made == op->result_count;
-  if (is_ready) {
-    for (int i = 0; i < op->argument_count; i++)
-      if (op->arguments[i].place >= 0) passed[op->arguments[i].place] = values[i];
-    int status = discard_result(op->call_go(op->go_self, passed, op->parameter_count, NULL));
-    *out = status < 0 ? NULL : pack_results(op, passed);
-  } else if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) {
-    *out = NULL; /* An interrupt would not happen again. */
-    is_ready = true;
-  } else {
-    PyErr_Clear();
-  }
-  while (made--) Py_DECREF(passed[op->results[made].place]);
-  return is_ready;
-}
-
-static PyObject *call_python(const operator_plan *op, PyObject *const *values, PyObject *wanted) {
-  PyObject *keywords = wanted ? Py_BuildValue("{OO}", names.framework, wanted) : NULL;
-  PyObject *args = wanted && !keywords ? NULL : PyTuple_New(op->argument_count);
-  for (int i = 0; args && i < op->argument_count; i++)
-    PyTuple_SetItem(args, i, Py_NewRef(values[i]));
-  PyObject *result = args ? OUTSIDE_TURN(PyObject_Call(op->general, args, keywords)) : NULL;
-  Py_XDECREF(args);
-  Py_XDECREF(keywords);
-  return result;
-}
-
-static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
-  TAKE_TURN();
-  const operator_plan *op = PyModule_GetState(self);
-  int count = op->argument_count;
-  PyObject *matched[count + 1], *wanted = NULL, *result;
-  if (kwnames || nargs != count) {
-    memset(matched, 0, sizeof matched);
-    if (parse_arguments(op->signature, args, nargs, kwnames, matched) < 0) return NULL;
-    for (int i = 0; i < count; i++)
-      if (!matched[i] && !(matched[i] = op->arguments[i].fallback))
-        return PyErr_Format(PyExc_TypeError, "%s() is missing the argument %R",
-                            op->signature->function, op->arguments[i].name);
-    args = matched;
-    if (given(matched[count])) wanted = matched[count];
-  }
-  if (!wanted && op->results && call_quickly(op, args, &result)) return result;
-  return call_python(op, args, wanted);
-}
-
-/* ---- Making one ---- */
-
-static void free_operator(void *self) {
-  operator_plan *op = PyModule_GetState(self);
-  PyMem_Free(op->signature);
-  PyMem_Free(op->arguments);
-  PyMem_Free(op->results);
-  Py_XDECREF(op->description);
-}
-
-static int read_arguments(operator_plan *op, const char *title, PyObject *plans) {
-  int count = op->argument_count = (int)PyTuple_Size(plans);
-  op->arguments = PyMem_Calloc(count + 1, sizeof *op->arguments);
-  op->signature = PyMem_Calloc(1, sizeof *op->signature + (count + 1) * sizeof(void *));
-  if (!op->arguments || !op->signature) return discard_result(PyErr_NoMemory());
-  *op->signature = (signature){title, 0, count, count + 1};
-  op->signature->keywords[count] = &names.framework;
-  for (int i = 0; i < count; i++) {
-    argument_plan *plan = &op->arguments[i];
-    op->signature->keywords[i] = &plan->name;
-    if (!PyArg_ParseTuple(PyTuple_GetItem(plans, i), "UCpi|O", &plan->name, &plan->kind,
-                          &plan->may_widen, &plan->place, &plan->fallback))
-      return -1;
-    op->parameter_count += plan->place >= 0;
-    if (!plan->fallback && op->signature->required == i) op->signature->required++;
-  }
-  return 0;
-}
-
-static int read_results(operator_plan *op, PyObject *plans) {
-  if (plans == Py_None) return 0;
-  op->parameter_count += op->result_count = (int)PyTuple_Size(plans);
-  if (!(op->results = PyMem_Calloc(op->result_count + 1, sizeof *op->results)))
-    return discard_result(PyErr_NoMemory());
-  for (int i = 0; i < op->result_count; i++) {
-    result_plan *plan = &op->results[i];
-    PyObject *dtype;
-    if (!PyArg_ParseTuple(PyTuple_GetItem(plans, i), "iOy#", &plan->place, &dtype, &plan->steps,
-                          &plan->step_count))
-      return -1;
-    plan->step_count /= sizeof(step);
-    plan->dtype_giver = PyLong_Check(dtype) ? (int)PyLong_AsLong(dtype) : -1;
-    if (!PyLong_Check(dtype) && parse_dtype(dtype, &plan->dtype) < 0) return -1;
-  }
-  return 0;
-}
-
-static PyObject *go_operator(PyObject *core, PyObject *args) {
-  TAKE_TURN();
-  (void)core;
-  static PyModuleDef holder = {PyModuleDef_HEAD_INIT, .m_name = "ndbridge._operator",
-                               .m_size = sizeof(operator_plan), .m_free = free_operator};
-  PyObject *self = PyModule_Create(&holder);
-  if (!self) return NULL;
-  operator_plan *op = PyModule_GetState(self);
-  op->description = Py_NewRef(args);
-  PyObject *call_go, *module, *arguments, *results, *made = NULL;
-  const char *title, *doc;
-  if (PyArg_ParseTuple(args, "O!OsOsO!Op", &PyCFunction_Type, &call_go, &op->general, &title,
-                       &module, &doc, &PyTuple_Type, &arguments, &results, &op->is_kernel) &&
-      read_arguments(op, title, arguments) == 0 && read_results(op, results) == 0) {
-    op->go_self = PyCFunction_GetSelf(call_go);
-    op->call_go = (keyword_method *)(void (*)(void))PyCFunction_GetFunction(call_go);
-    op->definition = (PyMethodDef){title, FASTCALL(call), FASTCALL_KEYWORDS, doc};
-    made = PyCFunction_NewEx(&op->definition, self, module);
-  }
-  Py_DECREF(self);
-  return made;
-}
-
-PyMethodDef operator_functions[] = {
-    {"_go_operator", go_operator, METH_VARARGS,
-     "_go_operator(call_go, general, name, module, doc, arguments, results, is_kernel, /)\n--\n\n"
-     "Make a function that allocates declared results. See _quick_operator.py."},
-    {"_prepare_torch_results", prepare_torch_results, METH_O,
-     "_prepare_torch_results(keys, /)\n--\n\n"
-     "Find what allocates torch's tensors, and take the dispatch keys that must see a call."},
-    {0},
-};

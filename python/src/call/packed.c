@@ -83,8 +83,8 @@ static int pack_value(packer *p, const value_type *type, const char *place, size
 
 static bool is_tensor_type(const value_type *type) { return strchr("AW", type->code); }
 
-static int pack_tensor(packer *p, PyObject *tensor, size_t offset) {
-  packed_gap gap = {.offset = offset};
+static int pack_tensor(packer *p, PyObject *tensor, size_t offset, bool is_returned) {
+  packed_gap gap = {.offset = offset, .is_returned = is_returned};
   PyObject *dtype;
   if (tensor == Py_None) return 0;
   if (!PyArg_ParseTuple(tensor, "iOi", &gap.tensor, &dtype, &gap.ndim) ||
@@ -100,19 +100,21 @@ static int pack_tensors(packer *p, PyObject *list, size_t offset) {
   Py_ssize_t count = PyList_Size(list);
   Py_ssize_t target = count < 0 ? -1 : add_span(p, offset, count, sizeof(ndb_array *));
   for (Py_ssize_t i = 0; target >= 0 && i < count; i++)
-    if (pack_tensor(p, PyList_GetItem(list, i), target + i * sizeof(ndb_array *)) < 0) return -1;
+    if (pack_tensor(p, PyList_GetItem(list, i), target + i * sizeof(ndb_array *), false) < 0)
+      return -1;
   return target < 0 ? -1 : 0;
 }
 
 static int pack_argument(packer *p, const value_type *type, PyObject *value, loans *held) {
-  if (is_tensor_type(type)) return pack_tensor(p, value, type->offset);
+  if (is_tensor_type(type)) return pack_tensor(p, value, type->offset, false);
   if (type->code == '[' && is_tensor_type(type->inner)) return pack_tensors(p, value, type->offset);
   char *place = keep_memory(held, 1, type->size);
   if (!place || put_argument(type, value, place, held) < 0) return -1;
   return pack_value(p, type, place, type->offset);
 }
 
-PyObject *pack_arguments(const char *title, const value_type *types, PyObject *values) {
+PyObject *pack_arguments(const char *title, const value_type *types, PyObject *values,
+                         PyObject *returned) {
   packer p = {PyByteArray_FromStringAndSize("", 0), PyByteArray_FromStringAndSize("", 0)};
   loans held;
   begin_loans(&held);
@@ -124,6 +126,8 @@ PyObject *pack_arguments(const char *title, const value_type *types, PyObject *v
     if (!ok) blame(title, type, &held);
   }
   end_loans(&held);
+  for (index = 0; ok && index < PyList_Size(returned); index++)
+    ok = pack_tensor(&p, PyList_GetItem(returned, index), index, true) == 0;
   PyObject *packed = ok ? PyTuple_Pack(2, p.arguments, p.gaps) : NULL;
   Py_XDECREF(p.arguments);
   Py_XDECREF(p.gaps);

@@ -4,11 +4,16 @@
 /* Python.h comes first. */
 #include <time.h>
 
+#include "private/float_mode.h"
+
 /* Closing runs no signal handler for this long. One that is stuck can then be interrupted. */
 enum { CLOSING_MS = 1000 };
 
 int link_function(linkage *link, const char *key, uintptr_t *id) {
-  if (library_ready(link->library) < 0) return -1;
+  ndb_float_mode callers = ndb_begin_standard_floats(); /* Go's first threads inherit it. */
+  int status = library_ready(link->library);
+  ndb_end_standard_floats(callers);
+  if (status < 0) return -1;
   __typeof__(ndb_call_find) *find = library_symbol(link->library, "ndb_call_find");
   if (!find || !(link->run = library_symbol(link->library, "ndb_call_run"))) return -1;
   *id = find(key);
@@ -65,30 +70,45 @@ static void raise_failure(ndb_status status, const ndb_call *call) {
   }
 }
 
+static call_outcome end_failed(ndb_status status, const ndb_call *call) {
+  call_outcome outcome = PyErr_Occurred() ? CALL_INTERRUPTED : CALL_FAILED;
+  if (outcome == CALL_FAILED) raise_failure(status, call);
+  free(call->message);
+  free(call->path);
+  return outcome;
+}
+
 static inline call_outcome run(const linkage *link, uintptr_t id, const void *arguments,
-                               void *results, int64_t uninterrupted_until) {
+                               void *results, const ndb_operation *operation,
+                               int64_t uninterrupted_until) {
   running_call running; /* One initializer would clear it all first, with a slow instruction. */
   running.call = (ndb_call){
-      .size = sizeof(ndb_call), .function = id, .arguments = arguments, .results = results};
+      .function = id, .arguments = arguments, .results = results, .operation = operation};
   running.link = *link;
   running.uninterrupted_until = uninterrupted_until;
   if (PyThread_get_thread_ident() == main_thread) running.call.poll = poll_signals;
   running.thread = begin_go_unlocked();
   ndb_status status = running.link.run(&running.call);
   end_go_unlocked(running.thread);
-  if (status == NDB_OK) return CALL_RETURNED;
-  call_outcome outcome = PyErr_Occurred() ? CALL_INTERRUPTED : CALL_FAILED;
-  if (outcome == CALL_FAILED) raise_failure(status, &running.call);
-  free(running.call.message);
-  free(running.call.path);
-  return outcome;
+  return status == NDB_OK ? CALL_RETURNED : end_failed(status, &running.call);
 }
 
-call_outcome run_function(const linkage *link, uintptr_t id, const void *arguments, void *results) {
-  return run(link, id, arguments, results, 0);
+call_outcome run_function(const linkage *link, uintptr_t id, const void *arguments, void *results,
+                          const ndb_operation *operation) {
+  return run(link, id, arguments, results, operation, 0);
+}
+
+call_outcome find_shapes(const linkage *link, uintptr_t id, const void *arguments,
+                         ndb_operation operation) {
+  operation.flags |= NDB_ONLY_SHAPES;
+  ndb_call call = {.function = id, .arguments = arguments, .operation = &operation};
+  begin_go();
+  ndb_status status = link->run(&call);
+  end_go();
+  return status == NDB_OK ? CALL_RETURNED : end_failed(status, &call);
 }
 
 call_outcome run_closer(const linkage *link, uintptr_t id, uint64_t handle) {
-  if (callbacks_are_stuck()) return CALL_RETURNED; /* Go might wait for one. */
-  return run(link, id, &handle, NULL, now_ms() + CLOSING_MS);
+  if (visits_are_stuck()) return CALL_RETURNED; /* Go might wait for one. */
+  return run(link, id, &handle, NULL, NULL, now_ms() + CLOSING_MS);
 }

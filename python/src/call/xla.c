@@ -1,14 +1,14 @@
 /* The handler through which JAX's compiled programs call Go.
  *
- * A call has three attributes: "arguments" and "gaps", from packed.c, and "function", the name
- * of a target. Under vmap every buffer has more leading axes than Go wants, each as long as the
- * batch or of length 1, and Go is called once for each example. */
+ * A call has four attributes: "arguments" and "gaps", from packed.c; "flags", those of its
+ * ndb_operation; and "function", the name of a target. Under vmap every buffer has the leading
+ * axes of a batch. */
 #include "call/call.h"
 
 /* Python.h comes first. */
 #include "call/xla.h"
 
-enum { ARGUMENTS, FUNCTION, GAPS, ATTRIBUTE_COUNT };
+enum { ARGUMENTS, FLAGS, FUNCTION, GAPS, ATTRIBUTE_COUNT };
 
 /* A Go function that some program calls. It lasts for good, as that program may. */
 typedef struct target {
@@ -48,20 +48,11 @@ static int error_code(ndb_status status) {
   return is_argument ? XLA_INVALID_ARGUMENT : XLA_UNKNOWN;
 }
 
-/* One of XLA's buffers, and the block through which Go sees one example of it. */
-typedef struct lent_buffer {
-  const xla_buffer *buffer;
-  ndb_array *block;
-  int64_t example_bytes;
-} lent_buffer;
-
 typedef struct lent_call {
+  ndb_operation operation;
   char *arguments;
-  lent_buffer *buffers;
+  ndb_array **blocks; /* Over XLA's buffers. */
   size_t count;
-  /* The axes that vmap added, as a result has them. */
-  int64_t batch_rank;
-  const int64_t *batch_dims;
 } lent_call;
 
 static void free_block(ndb_array *block) { free(block); }
@@ -69,20 +60,25 @@ static void free_block(ndb_array *block) { free(block); }
 static ndb_status lend_buffer(const xla_frame *frame, const packed_gap *gap, lent_call *call) {
   int64_t result = gap->tensor - frame->args.size;
   const xla_buffer *buffer = result < 0 ? frame->args.args[gap->tensor] : frame->rets.args[result];
-  call->batch_rank = buffer->rank - gap->ndim;
-  if (result >= 0) call->batch_dims = buffer->dims;
+  if (result >= 0) {
+    call->operation.batch_rank = (int32_t)buffer->rank - gap->ndim;
+    call->operation.batch_shape = buffer->dims;
+  }
   ndb_tensor tensor = {.data = buffer->data,
                        .device = {NDB_CPU, 0},
-                       .ndim = gap->ndim,
+                       .ndim = (int32_t)buffer->rank,
                        .dtype = gap->dtype,
-                       .shape = buffer->dims + call->batch_rank};
+                       .shape = buffer->dims};
   uint64_t flags = NDB_FLAG_TRANSIENT | (result < 0 ? NDB_FLAG_READ_ONLY : 0);
   ndb_array *block;
   ndb_status status = ndb_block_describe(&tensor, flags, &block);
   if (status) return status;
   block->release = free_block;
-  call->buffers[call->count++] = (lent_buffer){buffer, block, ndb_block_num_bytes(block)};
-  *(ndb_array **)(call->arguments + gap->offset) = block;
+  call->blocks[call->count++] = block;
+  if (gap->is_returned)
+    call->operation.results[gap->offset].into = block;
+  else
+    *(ndb_array **)(call->arguments + gap->offset) = block;
   return NDB_OK;
 }
 
@@ -99,30 +95,12 @@ static ndb_status fill_gaps(const xla_frame *frame, const xla_bytes *gaps, lent_
   return status;
 }
 
-static int64_t count_examples(const xla_buffer *result, int64_t batch_rank) {
-  int64_t count = 1;
-  for (int64_t axis = 0; axis < batch_rank; axis++) count *= result->dims[axis];
-  return count;
-}
-
-static void point_to_example(const lent_call *call, int64_t example) {
-  for (lent_buffer *lent = call->buffers; lent < call->buffers + call->count; lent++) {
-    int64_t offset = 0, stride = lent->example_bytes, rest = example;
-    for (int64_t axis = call->batch_rank - 1; axis >= 0; axis--) {
-      if (lent->buffer->dims[axis] > 1) offset += rest % call->batch_dims[axis] * stride;
-      stride *= lent->buffer->dims[axis];
-      rest /= call->batch_dims[axis];
-    }
-    if (lent->example_bytes) lent->block->tensor.data = (char *)lent->buffer->data + offset;
-  }
-}
-
-static xla_error *run_example(const xla_frame *frame, const target *t, const lent_call *call) {
-  /* A declared result starts as zeros, as it does from every other framework. */
-  for (lent_buffer *lent = call->buffers; lent < call->buffers + call->count; lent++)
-    if (lent->example_bytes && !(lent->block->flags & NDB_FLAG_READ_ONLY))
-      memset(lent->block->tensor.data, 0, lent->example_bytes);
-  ndb_call request = {.size = sizeof request, .function = t->id, .arguments = call->arguments};
+static xla_error *run(const xla_frame *frame, const target *t, const lent_call *call) {
+  ndb_array *returned[frame->rets.size]; /* Each is copied to its buffer, and comes back NULL. */
+  ndb_call request = {.function = t->id,
+                      .arguments = call->arguments,
+                      .results = returned,
+                      .operation = &call->operation};
   begin_go();
   ndb_status status = t->link.run(&request);
   end_go_anywhere();
@@ -134,7 +112,7 @@ static xla_error *run_example(const xla_frame *frame, const target *t, const len
     return error;
   }
   for (size_t i = 0; i < call->count; i++)
-    if (__atomic_load_n(&call->buffers[i].block->refs, __ATOMIC_ACQUIRE) > 1)
+    if (__atomic_load_n(&call->blocks[i]->refs, __ATOMIC_ACQUIRE) > 1)
       return fail_in(frame, t, XLA_UNKNOWN,
                      "Go kept a tensor whose memory JAX takes back after the call: close each "
                      "view of it before returning, and keep a Clone");
@@ -155,20 +133,18 @@ static xla_error *execute(const xla_frame *frame, const xla_bytes *const *attrib
   if (!is_linked(&t->link) && !(run_in_python(link_again, t, false) && is_linked(&t->link)))
     return fail_in(frame, t, XLA_UNKNOWN, "cannot load its Go library in this process");
 
-  size_t buffer_bytes = (frame->args.size + frame->rets.size) * sizeof(lent_buffer);
-  lent_call call = {.buffers = malloc(buffer_bytes + attributes[ARGUMENTS]->len)};
-  if (!call.buffers) return fail_in(frame, t, XLA_RESOURCE_EXHAUSTED, "out of memory");
-  call.arguments = memcpy((char *)call.buffers + buffer_bytes, attributes[ARGUMENTS]->ptr,
+  size_t block_bytes = (frame->args.size + frame->rets.size) * sizeof(ndb_array *);
+  ndb_result results[frame->rets.size];
+  lent_call call = {.operation = {.flags = (uint8_t)*attributes[FLAGS]->ptr, .results = results},
+                    .blocks = malloc(block_bytes + attributes[ARGUMENTS]->len)};
+  if (!call.blocks) return fail_in(frame, t, XLA_RESOURCE_EXHAUSTED, "out of memory");
+  call.arguments = memcpy((char *)call.blocks + block_bytes, attributes[ARGUMENTS]->ptr,
                           attributes[ARGUMENTS]->len);
   ndb_status status = fill_gaps(frame, attributes[GAPS], &call);
-  xla_error *error = status ? fail_in(frame, t, error_code(status), ndb_error_message()) : NULL;
-  int64_t examples = count_examples(frame->rets.args[0], call.batch_rank);
-  for (int64_t example = 0; !error && example < examples; example++) {
-    if (example > 0) point_to_example(&call, example);
-    error = run_example(frame, t, &call);
-  }
-  for (size_t i = 0; i < call.count; i++) ndb_block_release(call.buffers[i].block);
-  free(call.buffers);
+  xla_error *error =
+      status ? fail_in(frame, t, error_code(status), ndb_error_message()) : run(frame, t, &call);
+  for (size_t i = 0; i < call.count; i++) ndb_block_release(call.blocks[i]);
+  free(call.blocks);
   return error;
 }
 
@@ -176,13 +152,15 @@ static bool is_our_call(const xla_frame *frame) {
   if (frame->stage != XLA_STAGE_EXECUTE || frame->attrs.size != ATTRIBUTE_COUNT) return false;
   for (int i = 0; i < ATTRIBUTE_COUNT; i++)
     if (frame->attrs.types[i] != XLA_STRING_ATTRIBUTE) return false;
-  return frame->rets.size > 0;
+  return frame->rets.size > 0 && ((const xla_bytes *)frame->attrs.attrs[FLAGS])->len == 1;
 }
+
+static int claimed_minor = XLA_MINOR; /* An older XLA refuses a handler that is newer. */
 
 static xla_error *handle(xla_frame *frame) {
   if (frame->extension_start && frame->extension_start->type == XLA_METADATA_EXTENSION) {
     xla_metadata *metadata = ((xla_metadata_extension *)frame->extension_start)->metadata;
-    metadata->api_version = (xla_version){sizeof(xla_version), NULL, XLA_MAJOR, XLA_MINOR};
+    metadata->api_version = (xla_version){sizeof(xla_version), NULL, XLA_MAJOR, claimed_minor};
     metadata->traits = 0;
     return NULL;
   }
@@ -218,37 +196,43 @@ static target *target_for(const function *f, const instance *chosen) {
 static PyObject *xla_attributes_of(PyObject *core, PyObject *args) {
   TAKE_TURN();
   (void)core;
-  PyObject *built_in, *values;
-  int index;
-  if (!PyArg_ParseTuple(args, "OiO!", &built_in, &index, &PyList_Type, &values)) return NULL;
+  PyObject *built_in, *values, *returned;
+  int index, only_32_bits;
+  if (!PyArg_ParseTuple(args, "OiO!O!p", &built_in, &index, &PyList_Type, &values, &PyList_Type,
+                        &returned, &only_32_bits))
+    return NULL;
   PyObject *self = PyCFunction_GetSelf(built_in);
   if (!self) return NULL;
   const function *f = PyModule_GetState(self);
   instance *chosen = &f->instances[index];
   if (!chosen->arguments && read_types(f, chosen) < 0) return NULL;
-  PyObject *packed = pack_arguments(f->title, chosen->arguments, values), *attributes = NULL;
+  PyObject *packed = pack_arguments(f->title, chosen->arguments, values, returned),
+           *attributes = NULL;
   target *t = packed ? target_for(f, chosen) : NULL;
   if (t && (is_linked(&t->link) || link_function(&t->link, t->key, &t->id) == 0)) {
     signals_check(); /* The handler cannot. */
     attributes =
-        Py_BuildValue("{sNsysN}", "arguments", PyObject_Bytes(PyTuple_GetItem(packed, 0)),
-                      "function", t->name, "gaps", PyObject_Bytes(PyTuple_GetItem(packed, 1)));
+        Py_BuildValue("{sNscsysN}", "arguments", PyObject_Bytes(PyTuple_GetItem(packed, 0)),
+                      "flags", only_32_bits ? NDB_ONLY_32_BITS : 0, "function", t->name, "gaps",
+                      PyObject_Bytes(PyTuple_GetItem(packed, 1)));
   }
   Py_XDECREF(packed);
   return attributes;
 }
 
-static PyObject *xla_handler(PyObject *core, PyObject *unused) {
+static PyObject *xla_handler(PyObject *core, PyObject *args) {
   TAKE_TURN();
-  (void)core, (void)unused;
+  (void)core;
+  if (!PyArg_ParseTuple(args, "i", &claimed_minor)) return NULL;
   return PyCapsule_New((void *)handle, NULL, NULL);
 }
 
 PyMethodDef xla_functions[] = {
     {"_xla_attributes", xla_attributes_of, METH_VARARGS,
-     "_xla_attributes(function, instance, values, /)\n--\n\n"
+     "_xla_attributes(function, instance, values, returned, only_32_bits, /)\n--\n\n"
      "Return the attributes of a call to the handler. See pack_arguments in call.h."},
-    {"_xla_handler", xla_handler, METH_NOARGS,
-     "_xla_handler()\n--\n\nReturn the handler, in a capsule."},
+    {"_xla_handler", xla_handler, METH_VARARGS,
+     "_xla_handler(minor, /)\n--\n\nReturn the handler for that version of the interface, in a "
+     "capsule."},
     {0},
 };

@@ -196,14 +196,6 @@ void drop_reserved_keeper(void);
 /* The block in a block_capsule, borrowed. NULL for any other object. */
 ndb_array *block_in_capsule(PyObject *object);
 
-/* ---- torch_results.c ---- */
-
-simple_method prepare_torch_results;
-/* Whether a mode, a transform, a tracer or the profiler may want to see an operator's call. */
-bool torch_is_watching(void);
-/* A row-major tensor in host memory, not initialised. NULL may come without an exception. */
-PyObject *new_torch_tensor(int ndim, const int64_t *shape, ndb_dtype, void **data);
-
 /* ---- import.c, buffer.c, borrow.c ---- */
 
 typedef struct import_request {

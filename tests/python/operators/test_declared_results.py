@@ -172,3 +172,24 @@ def test_no_framework_is_imported():
     ops = operator_library.load()
     assert ops.mul(floats(1), floats(1)).shape == (1,)
     assert not {"torch", "jax", "cupy"} & set(sys.modules)
+
+
+def test_arithmetic_that_overflows_is_refused(ops):
+    with pytest.raises(ValueError, match="axis 0 of the result y is too big"):
+        ops.pool(floats(4), -(2**63))
+
+
+def test_a_saved_value_is_not_a_result(ops):
+    assert ops.log_sums(np.zeros((2, 1))).tolist() == [0, 0]
+
+
+@operator_library.own_process(NDBRIDGE_CHECK="1")
+def test_the_checked_mode_finds_an_element_that_is_not_overwritten():
+    ops = operator_library.load()
+    written = ops.fill(3, 256, framework="numpy")
+    assert [result.tolist() for result in written] == [[1, 1, 1], list(range(256))]
+    assert ops.cube(np.float16([2])).tolist() == [8]
+    with pytest.raises(RuntimeError, match=r"fill: .*overwrites.*element 2 of floats"):
+        ops.fill(2, 256)
+    with pytest.raises(RuntimeError, match="element 255 of bytes"):
+        ops.fill(3, 255)

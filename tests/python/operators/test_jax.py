@@ -2,6 +2,7 @@
 
 import functools
 import runpy
+from importlib import import_module
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +11,12 @@ import pytest
 from jax.ad_checkpoint import print_saved_residuals
 from operator_library import load
 
+import ndbridge
 from support import ROOT
 
 close = functools.partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-6, strict=True)
 equal = np.testing.assert_array_equal
+enable_x64 = (jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")).enable_x64
 both_ways = pytest.mark.parametrize("wrap", [lambda f, **_: f, jax.jit], ids=["eager", "jit"])
 
 
@@ -69,7 +72,13 @@ TRANSFORMS = {
 }
 
 
-@pytest.mark.parametrize("name", TRANSFORMS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.oldest] * (name == "vmap of grad"))
+        for name in TRANSFORMS
+    ],
+)
 def test_a_transform_gives_what_it_does_for_jax_code(norms, name):
     transform, *shapes = TRANSFORMS[name]
     ours, theirs = map(transform, norms)
@@ -93,7 +102,7 @@ def test_an_eager_call_compiles_nothing(go, caplog):
     close(y, 5 * np.asarray(x))
 
 
-def test_vmap_calls_go_for_each_example(go):
+def test_vmap_calls_go_for_each_item_of_a_bare_ellipsis(go):
     close(jax.vmap(go.shares)(floats([1, 3], [1, 1])), floats([0.25, 0.75], [0.5, 0.5]))
 
 
@@ -144,7 +153,7 @@ def test_several_results_and_a_saved_one(go, wrap):
 
 def test_a_seed_may_be_a_number_and_an_unused_one_may_be_zero(go):
     pull_back = jax.vjp(lambda x: go.peak(x, floats(0)[0])[::2], floats(1, 5))[1]
-    with jax.enable_x64(False):
+    with enable_x64(False):
         assert pull_back((2.0, 0.0))[0].tolist() == [0, 2]
 
 
@@ -184,7 +193,7 @@ def test_an_array_parameter_takes_any_dtype(go, dtype):
 
 @both_ways
 def test_without_x64_integers_are_widened_results_narrowed_and_float64_gets_a_hint(go, wrap):
-    with jax.enable_x64(False):
+    with enable_x64(False):
         assert wrap(go.affine)(jnp.asarray(np.ones(2))).dtype == "float32"
         index = wrap(go.peak)(floats(1, 5), floats(0)[0])[1]
         assert (index, index.dtype) == (1, "int32")
@@ -286,3 +295,79 @@ def test_go_keeps_a_copy_of_an_argument_and_may_not_keep_a_result(go):
     with pytest.raises(RuntimeError, match="keep: Go kept a tensor"):
         jax.jit(lambda x: go.keep(x, True))(floats(1)).block_until_ready()
     go.drop()
+
+
+@pytest.fixture(scope="module")
+def ops():
+    return load("ops")
+
+
+@pytest.mark.oldest
+@both_ways
+def test_a_python_number_has_first_and_second_derivatives(ops, wrap):
+    assert wrap(jax.grad(ops.cube))(2.0) == wrap(jax.grad(jax.grad(ops.cube)))(2.0) == 12
+    with pytest.raises(NotImplementedError, match="cube has no higher derivative"):
+        wrap(jax.grad(jax.grad(jax.grad(ops.cube))))(2.0)
+
+
+@both_ways
+@pytest.mark.parametrize("name", ["log_sum_exp", "log_sums"])
+def test_a_saved_result_is_not_rounded_and_may_be_hidden(ops, wrap, name):
+    x = floats(70, 70.5, 69)
+    y, grad = wrap(jax.value_and_grad(getattr(ops, name)))(x.astype("bfloat16"))
+    equal(y, jax.nn.logsumexp(x).astype("bfloat16"), strict=True)
+    equal(wrap(getattr(ops, name))(x.astype("bfloat16")), y, strict=True)
+    equal(grad, jax.nn.softmax(x).astype("bfloat16"), strict=True)
+
+
+@both_ways
+def test_a_complex_gradient_follows_jaxs_convention(ops, wrap):
+    z, seed = jnp.array([1 + 2j, -3j]), jnp.array([2 - 1j, 1 + 1j])
+    close(wrap(lambda z: jax.vjp(ops.square, z)[1](seed))(z), jax.vjp(jnp.square, z)[1](seed))
+
+
+def test_vmap_makes_one_call_where_the_patterns_take_a_batch(ops):
+    x = random(4, 2, 3)
+    for function, want, calls in [
+        (ops.log_sums, jax.nn.logsumexp(x, -1), 1),
+        (jax.vmap(ops.cube), x**3, 1),
+        (ops.center, x - x.mean(1, keepdims=True), 4),
+    ]:
+        ops.calls()
+        close(jax.vmap(function)(x), want)
+        assert ops.calls() == calls
+
+
+@both_ways
+def test_without_x64_a_value_that_does_not_fit_is_an_error(go, ops, wrap):
+    with enable_x64(False):
+        assert [y.item() for y in wrap(ops.widen)(floats(-2)[0])] == [-2, 256]
+        for call, words in [
+            (lambda x: ops.widen(x[0] * 3e9), "whole holds 3000000000"),
+            (lambda x: ops.widen(x[0] * 1e6), "power holds 1e.48"),
+            (lambda x: ops.bits(x, -1), "holds 3212836864"),
+        ]:
+            with pytest.raises(
+                (OverflowError, RuntimeError, ValueError), match=f"{words}.*jax_enable_x64"
+            ):
+                jax.block_until_ready(wrap(call)(floats(1)))
+
+
+def test_without_x64_a_numpy_index_is_not_wrapped(go):
+    with enable_x64(False):
+        assert jax.jit(lambda x: go.pick(x, np.int64([1])))(floats(4, 5)) == 5
+        with pytest.raises(OverflowError, match=r"pick\(indices\): 4294967297.*jax_enable_x64"):
+            jax.jit(lambda x: go.pick(x, np.int64([2**32 + 1])))(floats(4, 5))
+
+
+@both_ways
+def test_go_keeps_subnormals(ops, wrap):
+    x = np.full(1 << 16, 2.0**-126, np.float32)
+    assert wrap(lambda x: ops.bits(x, 0.5))(jax.device_put(x))[0] == 1 << 22
+
+
+def test_an_edit_of_a_numpy_argument_does_not_reach_the_gradient(ops):
+    other = ndbridge.full((64,), 3, "float32").numpy()  # So aligned that JAX would share it.
+    pull_back = jax.vjp(lambda x: ops.mul(x, other), jnp.ones(64, "float32"))[1]
+    other[:] = 10
+    assert pull_back(jnp.ones(64, "float32"))[0].tolist() == [3] * 64

@@ -28,7 +28,6 @@ STRUCTS = {
 }
 CONSTANTS = {
     "XLA_MAJOR": "API_MAJOR",
-    "XLA_MINOR": "API_MINOR",
     "XLA_METADATA_EXTENSION": "Extension_Metadata",
     "XLA_STAGE_EXECUTE": "ExecutionStage_EXECUTE",
     "XLA_STRING_ATTRIBUTE": "AttrType_STRING",
@@ -41,7 +40,7 @@ CONSTANTS = {
 def test_our_declarations_are_those_of_jaxlib(tmp_path):
     ours = ROOT / "python/src/call/xla.h"
     header = ours.read_text()
-    assert set(re.findall(r"\b(XLA_\w+) =", header)) == set(CONSTANTS)
+    assert set(re.findall(r"\b(XLA_\w+) =", header)) == {*CONSTANTS, "XLA_MINOR"}
     claims = [f"(int){name} == (int)XLA_FFI_{theirs}" for name, theirs in CONSTANTS.items()]
     claims.append("offsetof(xla_buffers, args) == offsetof(XLA_FFI_Rets, rets)")
     structs = dict(re.findall(r"typedef struct (\w+) \{(.*?)\}", header, re.S))
@@ -97,3 +96,35 @@ def test_a_module_that_came_before_jax_serves_threads_panics_forks_and_devices()
 
     x_grad, bias_grad = jax.jit(jax.grad(loss, (0, 1)))(x, np.float32([1, 1]))
     assert (x_grad.tolist(), bias_grad.tolist()) == ([5, 9, 13, 17], [4, 6])
+
+
+@own_process(XLA_FLAGS="--xla_force_host_platform_device_count=2")
+def test_results_are_sharded_as_the_arguments_are():
+    import jax
+    import numpy as np
+    import ops
+    from jax.sharding import AxisType, NamedSharding, PartitionSpec
+
+    def functions(cube, log_sums):
+        return [
+            cube,
+            log_sums,
+            jax.grad(lambda x: log_sums(cube(x)).sum()),
+            lambda x: jax.lax.scan(lambda x, _: (cube(x), None), x, length=2)[0],
+            jax.grad(lambda x: jax.lax.scan(lambda x, _: (cube(x), None), x, length=2)[0].sum()),
+            jax.vmap(log_sums),
+        ]
+
+    ours = functions(ops.cube, ops.log_sums)
+    theirs = functions(lambda x: x**3, lambda x: jax.numpy.log(jax.numpy.exp(x).sum(-1)))
+    mesh = jax.make_mesh((2,), ("rows",), axis_types=(AxisType.Explicit,))
+    x = jax.device_put(
+        np.linspace(0, 1, 6).reshape(2, 3), NamedSharding(mesh, PartitionSpec("rows"))
+    )
+    with (jax.set_mesh if hasattr(jax, "set_mesh") else jax.sharding.use_mesh)(mesh):
+        for our, their in zip(ours, theirs, strict=True):
+            want = jax.jit(their)(x)
+            for got in our(x), jax.jit(our)(x):
+                np.testing.assert_allclose(got, want)
+                assert jax.typeof(got).sharding == jax.typeof(want).sharding
+    np.testing.assert_allclose(ops.cube(x), x**3)

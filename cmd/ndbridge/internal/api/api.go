@@ -69,7 +69,9 @@ type Function struct {
 	IsOperator        bool
 	Declared          []DeclaredResult
 	Backward, Forward *Function
-	IsAlsoExported    bool // Whether a backward function has an export directive too.
+	IsRepeat          bool     // Whether this backward function is also described in another role.
+	Batched           []string // The parameters through which one call takes a batch, if it can.
+	Digest            string   // It changes with anything that is declared of the operator.
 }
 
 // TypeParam is a type parameter, which the dtype of a tensor argument decides.
@@ -147,7 +149,7 @@ func (f *Function) Key() string {
 	if f.Implied != Declared {
 		key += ".implied" // A method may have the same name.
 	}
-	if f.Forward != nil {
+	for forward := f.Forward; forward != nil; forward = forward.Forward {
 		key += ".backward"
 	}
 	if f.TypeArgs != nil {
@@ -191,9 +193,8 @@ func (p *Package) All() []*Function {
 	}
 	var all []*Function
 	for _, f := range declared {
-		all = append(all, f.Instances()...)
-		if f.Backward != nil {
-			all = append(all, f.Backward.Instances()...)
+		for ; f != nil; f = f.Backward {
+			all = append(all, f.Instances()...)
 		}
 	}
 	return all

@@ -11,32 +11,50 @@ import (
 
 const backwardDirective = "//ndbridge:backward"
 
-// readBackwards joins each backward function of s to its forward one.
+// readBackwards joins each backward function of s to its forward one. That may itself be a
+// backward function, whose own gives the second derivative.
 func (l *loader) readBackwards(s *sourcePackage) {
-	for _, d := range s.declarations {
-		if !d.isBackward {
-			continue
+	hadProblems, read := len(l.problems) > 0, map[*declaration]error{}
+	var extend func(forward *Function, chain []*declaration)
+	extend = func(forward *Function, chain []*declaration) {
+		for _, d := range s.declarations {
+			earlier, isRepeat := read[d]
+			if !d.isBackward || strings.TrimSpace(d.forward) != forward.GoName || earlier != nil {
+				continue
+			}
+			if read[d] = errors.New("it would be its own derivative: write one more function, which may call it"); !slices.Contains(chain, d) {
+				read[d] = l.readBackward(s, d, forward, isRepeat)
+			}
+			if read[d] == nil {
+				extend(forward.Backward, append(slices.Clip(chain), d))
+			}
 		}
-		if err := l.readBackward(s, d); err != nil {
+	}
+	for _, f := range s.Functions {
+		// One that is exported as a plain function is differentiated only as a backward function.
+		if f.IsOperator || !s.declaration(f.GoName).isBackward {
+			extend(f, nil)
+		}
+	}
+	for _, d := range s.declarations {
+		err, found := read[d]
+		if name := strings.TrimSpace(d.forward); d.isBackward && !found {
+			// Otherwise what is wrong with the forward function is reported.
+			if forward := s.declaration(name); forward == nil || !(forward.exported && hadProblems || read[forward] != nil) {
+				err = fmt.Errorf("this package exports no function %q: write one Go name, as in %s RMSNorm", name, backwardDirective)
+			}
+		}
+		if err != nil {
 			l.report(d.position, fmt.Errorf("%s: %w", d.name, err))
 		}
 	}
 }
 
-func (l *loader) readBackward(s *sourcePackage, d *declaration) error {
+func (l *loader) readBackward(s *sourcePackage, d *declaration, forward *Function, isRepeat bool) error {
 	object, ok := s.types.Scope().Lookup(d.name).(*types.Func)
 	if !ok || !token.IsExported(d.name) {
 		return errors.New("only a function whose name starts with a capital can be a backward function: move the directive to one")
 	}
-	name := strings.TrimSpace(d.forward)
-	i := slices.IndexFunc(s.Functions, func(f *Function) bool { return f.GoName == name })
-	switch {
-	case i < 0 && s.declaration(name) != nil && s.declaration(name).exported && len(l.problems) > 0:
-		return nil // What is wrong with the forward function has been reported.
-	case i < 0:
-		return fmt.Errorf("this package exports no function %q: write one Go name, as in %s RMSNorm", name, backwardDirective)
-	}
-	forward := s.Functions[i]
 	if err := forward.checkDifferentiable(); err != nil {
 		return err
 	}
@@ -58,7 +76,7 @@ func (l *loader) readBackward(s *sourcePackage, d *declaration) error {
 		if err := instance.follow(forward); err != nil {
 			return err
 		}
-		instance.IsAlsoExported = d.exported
+		instance.IsRepeat = d.exported || isRepeat
 	}
 	for _, instance := range forward.Instances() {
 		if err := backward.checkServes(instance); err != nil {
@@ -106,13 +124,23 @@ func (f *Function) roleOf(p Field) (r role, ok bool) {
 		}
 		return false
 	}
+	name, isGradient := strings.CutSuffix(p.Name, "_grad")
 	if find(p.Name) {
+		// If f is a backward function, xGrad may be its own, or the gradient of its x.
+		isFilled := p.Type.Kind == Out || p.Type.Kind == Array && r.isResult
+		if f.isGradientOfArgument(p.Name) && isFilled {
+			r.isGradient = find(name)
+		}
 		return r, true
 	}
-	name, isGradient := strings.CutSuffix(p.Name, "_grad")
 	r.isGradient = isGradient
 	ok = isGradient && find(name) && r.of.Type.IsTensor()
 	return r, ok
+}
+
+func (f *Function) isGradientOfArgument(name string) bool {
+	name, ok := strings.CutSuffix(name, "_grad")
+	return ok && slices.ContainsFunc(f.Arguments(), func(p Field) bool { return strings.TrimSuffix(p.Name, "_") == name && p.Type.IsTensor() })
 }
 
 // follow makes f an operator whose results are the gradients of forward's arguments.

@@ -18,14 +18,16 @@ type DeclaredResult struct {
 	DType, TypeParam string
 	Axes             []Formula
 	Like             string // In a backward function, the argument whose gradient this is.
+	Saved            bool   // Whether only the backward function gets it.
+	Overwritten      bool   // Whether Go writes every element.
 }
 
 var (
 	upToArrow      = regexp.MustCompile(`^((?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`" + `|[^"'` + "`" + `])*?)->`)
 	declaredSyntax = regexp.MustCompile(`^(?:([\pL\pN_]+)=)?([\pL\pN_]*)\[([^\[\]]*)\][\s,]*`)
 
-	declarableDTypes = strings.Fields(`bool int8 int16 int32 int64 uint8 uint16 uint32 uint64
-		float16 bfloat16 float32 float64 complex64 complex128`)
+	declarableDTypes = strings.Fields(`Bool Int8 Int16 Int32 Int64 Uint8 Uint16 Uint32 Uint64
+		Float16 BFloat16 Float32 Float64 Complex64 Complex128`)
 )
 
 // cutArrow splits a directive at the "->" that is not within quotes.
@@ -72,13 +74,14 @@ func (f *Function) returnedCount() (count int) {
 
 func (f *Function) addDeclared(name, dtype string, generic *types.TypeParamList) error {
 	var d DeclaredResult
+	known := strings.ToLower(strings.Join(declarableDTypes, ", "))
 	switch {
 	case slices.Contains(typeParamNames(generic), dtype):
 		d.TypeParam = dtype
-	case dtype == "" || slices.Contains(declarableDTypes, dtype):
+	case dtype == "" || slices.Contains(strings.Split(known, ", "), dtype):
 		d.DType = dtype
 	default:
-		return fmt.Errorf("%s is not a dtype: use a type parameter or one of %s", dtype, strings.Join(declarableDTypes, ", "))
+		return fmt.Errorf("%s is not a dtype: use a type parameter or one of %s", dtype, known)
 	}
 	var err error
 	if i := slices.IndexFunc(f.Params, func(p Field) bool { return name != "" && (p.GoName == name || p.Name == name) }); i >= 0 {
@@ -157,11 +160,36 @@ func (f *Function) IsResult(p Field) bool {
 	return slices.ContainsFunc(f.Declared, func(d DeclaredResult) bool { return !d.Returned && d.Name == p.Name })
 }
 
+// IsSaved reports whether a parameter of f is a result that Python's callers do not get.
+func (f *Function) IsSaved(p Field) bool {
+	return slices.ContainsFunc(f.Declared, func(d DeclaredResult) bool { return d.Saved && d.Name == p.Name })
+}
+
+// WritesArguments reports whether f has an Out that is no result.
+func (f *Function) WritesArguments() bool {
+	return Contains(f.Arguments(), func(t *Type) bool { return t.Kind == Out })
+}
+
+// ComputedDType names the dtype in which Go gives a result, as package dlpack does. It is
+// empty if that is the dtype of an argument.
+func (f *Function) ComputedDType(d DeclaredResult) string {
+	if t := f.DeclaredField(d).Type; t.Kind != Array {
+		return t.DType()
+	}
+	if i := slices.IndexFunc(f.TypeArgs, func(t types.Type) bool { return typeParamOf(t) == d.TypeParam }); i >= 0 {
+		return (&Type{Element: f.TypeArgs[i]}).DType()
+	}
+	if i := slices.IndexFunc(declarableDTypes, func(name string) bool { return strings.ToLower(name) == d.DType }); i >= 0 {
+		return declarableDTypes[i]
+	}
+	return ""
+}
+
 // Arguments returns the parameters that Python passes.
 func (f *Function) Arguments() []Field { return slices.DeleteFunc(slices.Clone(f.Params), f.IsResult) }
 
-// declaredField returns the parameter or the Go result that d stands for.
-func (f *Function) declaredField(d DeclaredResult) Field {
+// DeclaredField returns the parameter or the Go result that d stands for.
+func (f *Function) DeclaredField(d DeclaredResult) Field {
 	if d.Returned {
 		return f.Results[indexOf(f.Results, d.Name)]
 	}
@@ -178,7 +206,9 @@ func (f *Function) AsCalled() *Function {
 		called := *instance
 		called.Params, called.Results = instance.Arguments(), nil
 		for _, d := range instance.Declared {
-			called.Results = append(called.Results, instance.declaredField(d))
+			if !d.Saved {
+				called.Results = append(called.Results, instance.DeclaredField(d))
+			}
 		}
 		all = append(all, &called)
 	}

@@ -22,6 +22,7 @@ type declaration struct {
 
 	isBackward bool
 	forward    string // The text of the backward directive.
+	traits     []trait
 }
 
 var looksLikeDirective = regexp.MustCompile(`^/[/*]\s*ndbridge:\w`)
@@ -44,6 +45,8 @@ func (l *loader) declarations(file *ast.File) []*declaration {
 				d.exported, d.settings, used[comment] = true, d.settings+rest, true
 			} else if rest, ok := cutDirective(comment, backwardDirective); ok {
 				d.isBackward, d.forward, used[comment] = true, d.forward+rest, true
+			} else if t, ok := cutTrait(comment); ok {
+				d.traits, used[comment] = append(d.traits, t), true
 			}
 		}
 	}

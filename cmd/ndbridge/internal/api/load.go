@@ -183,6 +183,7 @@ func (l *loader) read() []*Package {
 	for _, s := range l.sources {
 		l.checkDistinct(s.Functions)
 		l.readBackwards(s)
+		l.finishOperators(s)
 	}
 	for _, c := range l.classes {
 		c.readState()

@@ -59,7 +59,7 @@ func C(library string, packages []*api.Package) (CCode, error) {
 	for _, p := range packages {
 		c.constants(p)
 		for _, f := range p.All() {
-			if f.Implied != api.Snapshot && !f.IsAlsoExported {
+			if f.Implied != api.Snapshot && !f.IsRepeat {
 				c.function(f)
 			}
 		}

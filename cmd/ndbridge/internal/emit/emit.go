@@ -86,7 +86,9 @@ func documentation(f *api.Function, generic []api.TypeParam) string {
 		if p.Pattern != nil {
 			description += "[" + strings.Join(p.Pattern, ",") + "]"
 		}
-		if f.IsResult(*p) {
+		if f.IsSaved(*p) {
+			description += ", a result for the backward function alone"
+		} else if f.IsResult(*p) {
 			description += ", a result"
 		} else if t.Kind == api.Out {
 			description += ", written in place"

@@ -15,6 +15,8 @@ type source struct {
 	optional bool // Whether null stands for nil.
 	owned    bool // Whether it is a callback's result, which Go must free.
 	readOnly bool // Whether the arrays in it are.
+
+	isOperand, isResult bool // Whether it is a parameter of an operator, and one of its results.
 }
 
 // within returns the source of a part of the value.
@@ -41,6 +43,9 @@ func (g *goFile) read(t *api.Type, from source) string {
 	}
 	if from.owned {
 		g.own(t, slot)
+	}
+	if from.isOperand && t.IsTensor() {
+		slot = g.operand(t, from)
 	}
 	switch t.Kind {
 	case api.Scalar:

@@ -138,7 +138,7 @@ func (g *goFile) describe(f *api.Function, name string) {
 		if p.Type.Kind == api.List && p.Type.Elem.Kind == api.Out {
 			list = ", IsList: true"
 		}
-		g.line("{Name: %q%s%s},", p.Name, goPattern(p.Pattern, f.Lengths), list)
+		g.line("{Name: %q%s%s},", p.Name, goPattern(p.Pattern, f.Lengths), list+operatorParam(f, p))
 	}
 	g.keywords = map[keyword]int{}
 	for i, p := range f.Params {
@@ -168,12 +168,17 @@ func goPattern(pattern, lengths []string) string {
 func (g *goFile) function(f *api.Function) {
 	g.locals = 0
 	g.describe(f, f.Title())
+	if f.IsOperator {
+		g.operator(f)
+	}
 	g.line("Body: func(c *call.Call) {")
 	var arguments []string
 	for i, p := range f.Params {
-		arguments = append(arguments, g.read(p.Type, source{slot: at("c.Arguments()", p.Offset), param: i, optional: p.Optional, readOnly: f.OnlyReads(p)}))
+		arguments = append(arguments, g.read(p.Type, source{
+			slot: at("c.Arguments()", p.Offset), param: i, optional: p.Optional, readOnly: f.OnlyReads(p),
+			isOperand: f.IsOperator, isResult: f.IsResult(p),
+		}))
 	}
-	g.checkResults(f, arguments)
 	g.line("if !c.Ready() {\nreturn\n}")
 	it := f.Iterator()
 	switch {

@@ -1,2 +1,0 @@
-/* preempt.c needs no call. */
-#define ndb_keep_preemption() ((void)0)

@@ -1,0 +1,61 @@
+/* Calls of operators. operator.c is the one road into Go. operator_entry.c decides whether a
+ * framework must see a call first, and operator_torch.c has what both need of torch.
+ * _operators/operator.py writes the plans that they follow. */
+#ifndef NDB_OPERATOR_H
+#define NDB_OPERATOR_H
+
+#include "call/call.h"
+
+typedef struct argument_plan {
+  PyObject *name, *fallback; /* The default is NULL if there is none. */
+  int kind;                  /* 't' for a tensor, 'c' for a container of them, or '-'. */
+  int place;                 /* Among the Go function's parameters, or -1 if Go does not get it. */
+  int is_optional;
+} argument_plan;
+
+typedef struct result_plan {
+  int place; /* Among the Go function's parameters, or -1 if Go returns it. */
+  int like;  /* For a gradient, the argument whose shape, dtype and device it has. Otherwise -1. */
+  int type_parameter; /* Or -1. */
+  ndb_dtype dtype;    /* With no lanes and no type parameter, it has that of the first tensor. */
+  int is_on_host;     /* Otherwise it is on the device of that argument, or of the first tensor. */
+  int is_hidden;      /* Only the backward function gets it. */
+  int is_saved;       /* The backward function gets it, and so wants it unrounded. */
+} result_plan;
+
+typedef struct operator_plan {
+  PyObject *go_self; /* That of the Go function's own built-in. */
+  const function *function;
+  int argument_count, result_count;
+  argument_plan *arguments;
+  result_plan *results;
+} operator_plan;
+
+/* How one call is made. */
+typedef struct manner {
+  PyObject *framework; /* Of the results: an interned name, or None for Array. */
+  int batch_rank;
+  int is_whole;     /* Whether to give the hidden results too, and the saved ones unrounded. */
+  int only_32_bits; /* As NDB_ONLY_32_BITS. */
+} manner;
+
+/* Returns None, the one result, or a tuple. *is_unread is set if it failed in reading a value. */
+PyObject *run_operator(const operator_plan *, PyObject *const *values, const manner *,
+                       bool *is_unread);
+
+/* ---- operator_torch.c. Nothing here raises, but for the first and the last. ---- */
+
+simple_method prepare_torch;
+
+typedef struct torch_survey {
+  bool needs_gradient, is_elsewhere, is_half;
+} torch_survey;
+
+/* Returns whether an object is a tensor of a class that overrides nothing, and notes what it is. */
+bool survey_torch(PyObject *object, torch_survey *);
+/* Whether a mode, a transform, a tracer, autocast or the profiler may want to see the call. */
+bool torch_is_watching(const torch_survey *);
+/* A row-major tensor in host memory, not initialised. NULL may come without an exception. */
+PyObject *new_torch_tensor(int ndim, const int64_t *shape, ndb_dtype, void **data);
+
+#endif

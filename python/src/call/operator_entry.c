@@ -1,0 +1,254 @@
+/* An operator as a built-in function. It only decides who gets a call first: Go, if nobody else
+ * has to see it; autograd, if that is all who must; and otherwise a function in Python. */
+#include "call/operator.h"
+
+/* Who calls an entry. _operators/operator.py has the same numbers. */
+enum {
+  WATCHES = 1,       /* Not the lowest of torch's kernels, so others may have to see the call. */
+  IS_DISPATCHED = 2, /* torch's dispatcher, for which None stands for a default. */
+  IS_WHOLE = 4,      /* One who wants what the backward function is given. */
+};
+
+/* The state of the module that is the built-in's self, as for a `function`. */
+typedef struct entry {
+  PyMethodDef definition;
+  PyObject *description; /* What _go_operator got. It keeps the borrowed fields alive. */
+  PyObject *general;
+  int flags;
+  signature *signature;
+  operator_plan plan;
+  /* What _serve_torch got, and its parts. Until then, torch's tensors are for `general`. */
+  PyObject *torch_side, *record, *kernels, *cpu_kernel;
+} entry;
+
+/* ---- Who gets a call ---- */
+
+typedef struct survey {
+  PyObject *framework; /* Of the first tensor, or NULL. */
+  torch_survey torch;
+  bool has_others; /* A list or a tensor that is not torch's, which autograd would have to copy. */
+  bool has_odd;    /* A value that only Python can prepare for torch. */
+} survey;
+
+static bool is_simple(PyObject *value) {
+  return value == Py_None || PyFloat_CheckExact(value) || PyLong_CheckExact(value) ||
+         PyBool_Check(value) || PyUnicode_CheckExact(value) || PyComplex_CheckExact(value);
+}
+
+/* Returns false for what only Python knows. */
+static bool survey_item(PyObject *value, bool is_tensor, survey *s) {
+  if (!is_tensor) {
+    s->has_odd |= !is_simple(value);
+    return true;
+  }
+  PyObject *framework = Py_TYPE(value) == numpy_type ? names.numpy : Py_None;
+  if (Py_TYPE(value) == numpy_type || Py_TYPE(value) == array_type)
+    s->has_others = true;
+  else if (survey_torch(value, &s->torch))
+    framework = names.torch;
+  else
+    return false;
+  if (!s->framework) s->framework = framework;
+  return true;
+}
+
+static bool survey_argument(const argument_plan *argument, PyObject *value, survey *s) {
+  if (value == Py_None) return true;
+  if (argument->kind == 't' || !(PyList_CheckExact(value) || PyTuple_CheckExact(value)))
+    return argument->kind != 'c' && survey_item(value, argument->kind == 't', s);
+  s->has_others = true;
+  PyObject *items = PySequence_Tuple(value);
+  bool is_known = items != NULL;
+  if (!items) clear_error();
+  for (Py_ssize_t i = 0; is_known && i < Py_SIZE(items); i++)
+    is_known = survey_item(PyTuple_GetItem(items, i), argument->kind == 'c', s);
+  Py_XDECREF(items);
+  return is_known;
+}
+
+static PyObject *call_python(PyObject *callable, const entry *e, PyObject *const *values,
+                             PyObject *wanted) {
+  PyObject *keywords = wanted ? Py_BuildValue("{OO}", names.framework, wanted) : NULL;
+  PyObject *args = wanted && !keywords ? NULL : PyTuple_New(e->plan.argument_count);
+  for (int i = 0; args && i < e->plan.argument_count; i++)
+    PyTuple_SetItem(args, i, Py_NewRef(values[i]));
+  PyObject *result = args ? OUTSIDE_TURN(PyObject_Call(callable, args, keywords)) : NULL;
+  Py_XDECREF(args);
+  Py_XDECREF(keywords);
+  return result;
+}
+
+/* Returns the function that must get a call on torch's tensors, or NULL if that is Go's. */
+static PyObject *first_in_torch(const entry *e, const survey *s) {
+  if (!e->torch_side || s->has_odd) return e->general;
+  /* The set holds only strings, so the test cannot fail. */
+  if (e->flags & WATCHES &&
+      (torch_is_watching(&s->torch) || PySet_Contains(e->kernels, e->cpu_kernel)))
+    return e->general;
+  if (!s->torch.needs_gradient) return NULL;
+  return s->has_others || e->record == Py_None ? e->general : e->record;
+}
+
+static PyObject *route(const entry *e, PyObject *const *values) {
+  survey s = {.framework = e->flags & IS_DISPATCHED ? names.torch : NULL};
+  for (int i = 0; i < e->plan.argument_count; i++)
+    if (!survey_argument(&e->plan.arguments[i], values[i], &s))
+      return call_python(e->general, e, values, NULL);
+  bool is_torch = s.framework == names.torch, is_unread;
+  PyObject *first = is_torch ? first_in_torch(e, &s) : NULL;
+  if (first) return call_python(first, e, values, NULL);
+  manner how = {.framework = s.framework ? s.framework : Py_None, .is_whole = e->flags & IS_WHOLE};
+  PyObject *results = run_operator(&e->plan, values, &how, &is_unread);
+  if (results || !is_torch || !is_unread || !PyErr_ExceptionMatches(PyExc_Exception))
+    return results;
+  PyErr_Clear(); /* A tensor is more than its memory, as a dual one is. torch knows what to do. */
+  return call_python(e->general, e, values, NULL);
+}
+
+static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+  TAKE_TURN();
+  const entry *e = PyModule_GetState(self);
+  int count = e->plan.argument_count;
+  PyObject *values[count + 1];
+  for (int i = 0; i <= count; i++) values[i] = !kwnames && i < nargs ? args[i] : NULL;
+  if ((kwnames || nargs > count) && parse_arguments(e->signature, args, nargs, kwnames, values) < 0)
+    return NULL;
+  for (int i = 0; i < count; i++) {
+    const argument_plan *argument = &e->plan.arguments[i];
+    bool is_left_out =
+        !values[i] || (values[i] == Py_None && e->flags & IS_DISPATCHED && !argument->is_optional);
+    if (is_left_out && argument->fallback) values[i] = argument->fallback;
+    if (!values[i])
+      return PyErr_Format(PyExc_TypeError, "%s() is missing the argument %R",
+                          e->signature->function, argument->name);
+  }
+  return given(values[count]) ? call_python(e->general, e, values, values[count])
+                              : route(e, values);
+}
+
+/* ---- Making one ---- */
+
+static void free_entry(void *self) {
+  entry *e = PyModule_GetState(self);
+  PyMem_Free(e->signature);
+  PyMem_Free(e->plan.arguments);
+  PyMem_Free(e->plan.results);
+  Py_XDECREF(e->description);
+  Py_XDECREF(e->torch_side);
+}
+
+static PyModuleDef holder = {PyModuleDef_HEAD_INIT, .m_name = "ndbridge._operator",
+                             .m_size = sizeof(entry), .m_free = free_entry};
+
+static int read_arguments(entry *e, const char *title, PyObject *plans) {
+  int count = e->plan.argument_count = (int)PyTuple_Size(plans);
+  e->plan.arguments = PyMem_Calloc(count + 1, sizeof *e->plan.arguments);
+  e->signature = PyMem_Calloc(1, sizeof *e->signature + (count + 1) * sizeof(void *));
+  if (!e->plan.arguments || !e->signature) return discard_result(PyErr_NoMemory());
+  *e->signature = (signature){title, 0, count, count + 1};
+  e->signature->keywords[count] = &names.framework;
+  for (int i = 0; i < count; i++) {
+    argument_plan *plan = &e->plan.arguments[i];
+    e->signature->keywords[i] = &plan->name;
+    if (!PyArg_ParseTuple(PyTuple_GetItem(plans, i), "UCip|O", &plan->name, &plan->kind,
+                          &plan->place, &plan->is_optional, &plan->fallback))
+      return -1;
+  }
+  return 0;
+}
+
+static int read_results(operator_plan *op, PyObject *plans) {
+  op->result_count = (int)PyTuple_Size(plans);
+  if (!(op->results = PyMem_Calloc(op->result_count + 1, sizeof *op->results)))
+    return discard_result(PyErr_NoMemory());
+  for (int i = 0; i < op->result_count; i++) {
+    result_plan *plan = &op->results[i];
+    PyObject *dtype;
+    if (!PyArg_ParseTuple(PyTuple_GetItem(plans, i), "iiiOppp", &plan->place, &plan->like,
+                          &plan->type_parameter, &dtype, &plan->is_on_host, &plan->is_hidden,
+                          &plan->is_saved) ||
+        parse_dtype(dtype, &plan->dtype) < 0)
+      return -1;
+  }
+  return 0;
+}
+
+static PyObject *go_operator(PyObject *core, PyObject *args) {
+  TAKE_TURN();
+  (void)core;
+  PyObject *self = PyModule_Create(&holder);
+  if (!self) return NULL;
+  entry *e = PyModule_GetState(self);
+  e->description = Py_NewRef(args);
+  PyObject *call_go, *module, *arguments, *results, *made = NULL;
+  const char *name, *doc;
+  if (PyArg_ParseTuple(args, "O!OsOsO!O!i", &PyCFunction_Type, &call_go, &e->general, &name,
+                       &module, &doc, &PyTuple_Type, &arguments, &PyTuple_Type, &results,
+                       &e->flags) &&
+      read_arguments(e, name, arguments) == 0 && read_results(&e->plan, results) == 0) {
+    e->plan.go_self = PyCFunction_GetSelf(call_go);
+    e->plan.function = PyModule_GetState(e->plan.go_self);
+    e->definition = (PyMethodDef){name, FASTCALL(call), FASTCALL_KEYWORDS, doc};
+    made = PyCFunction_NewEx(&e->definition, self, module);
+  }
+  Py_DECREF(self);
+  return made;
+}
+
+/* ---- What Python does with one ---- */
+
+static entry *entry_of(PyObject *built_in) {
+  PyObject *self = PyCFunction_Check(built_in) ? PyCFunction_GetSelf(built_in) : NULL;
+  if (self && PyModule_Check(self) && PyModule_GetDef(self) == &holder)
+    return PyModule_GetState(self);
+  return raise_wrong_type("want an operator", built_in);
+}
+
+static PyObject *serve_torch(PyObject *core, PyObject *args) {
+  TAKE_TURN();
+  (void)core;
+  PyObject *built_in, *record, *kernels, *cpu_kernel;
+  if (!PyArg_ParseTuple(args, "OOO!U", &built_in, &record, &PySet_Type, &kernels, &cpu_kernel))
+    return NULL;
+  entry *e = entry_of(built_in);
+  if (e && !e->torch_side) {
+    e->record = record, e->kernels = kernels, e->cpu_kernel = cpu_kernel;
+    e->torch_side = Py_NewRef(args);
+  }
+  return e ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *run(PyObject *core, PyObject *args) {
+  TAKE_TURN();
+  (void)core;
+  PyObject *built_in, *tuple;
+  manner how;
+  if (!PyArg_ParseTuple(args, "OO!Oipp", &built_in, &PyTuple_Type, &tuple, &how.framework,
+                        &how.batch_rank, &how.is_whole, &how.only_32_bits))
+    return NULL;
+  const entry *e = entry_of(built_in);
+  if (!e) return NULL;
+  PyObject *values[e->plan.argument_count + 1];
+  for (int i = 0; i < e->plan.argument_count; i++)
+    if (!(values[i] = PyTuple_GetItem(tuple, i))) return NULL;
+  if (how.batch_rank < 0)
+    return PyErr_Format(PyExc_ValueError, "a batch cannot have %d axes", how.batch_rank);
+  bool is_unread;
+  return run_operator(&e->plan, values, &how, &is_unread);
+}
+
+PyMethodDef operator_functions[] = {
+    {"_go_operator", go_operator, METH_VARARGS,
+     "_go_operator(call_go, general, name, module, doc, arguments, results, flags, /)\n--\n\n"
+     "Make an entry of an operator. See _operators/operator.py."},
+    {"_run_operator", run, METH_VARARGS,
+     "_run_operator(entry, values, framework, batch_rank, is_whole, only_32_bits, /)\n--\n\n"
+     "Call Go, with no framework watching."},
+    {"_serve_torch", serve_torch, METH_VARARGS,
+     "_serve_torch(entry, record, kernels, cpu_kernel, /)\n--\n\n"
+     "Let an entry take torch's tensors, unless the name cpu_kernel is in the set of kernels."},
+    {"_prepare_torch", prepare_torch, METH_VARARGS,
+     "_prepare_torch(tensor, parameter, is_grad_enabled, autocast_key, watching_keys, /)\n--\n\n"
+     "Take what operators need of torch. Return whether they can tell who is watching."},
+    {0},
+};
