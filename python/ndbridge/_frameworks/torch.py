@@ -33,12 +33,15 @@ def from_array(array: Array) -> Any:
     return hand_over("torch", array)
 
 
-def without_overrides(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function, and bypass the __torch_function__ of subclasses meanwhile.
+def without_overrides(function: Callable[[Any], Any], tensor: Any) -> Any:
+    """Call a function of a tensor, and bypass a subclass's __torch_function__ meanwhile.
 
     ReadOnlyTensorWrapper's answers no question.
     """
-    return sys.modules["torch"].Tensor.__torch_function__(function, (), arguments)
+    base = sys.modules["torch"].Tensor
+    if type(tensor) is base:
+        return function(tensor)
+    return base.__torch_function__(function, (), (tensor,))
 
 
 def undisturbed(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -138,21 +141,27 @@ def _detached(tensor: Any) -> Any:
     return twin
 
 
-def _prepare(tensor: Any, is_input: bool) -> Any:
-    requires_grad = tensor.requires_grad
-    if requires_grad and (not is_input or sys.modules["torch"].is_grad_enabled()):
-        other_way = ", or call under torch.no_grad()" if is_input else ""
-        return f"cannot share a tensor that requires grad: pass tensor.detach(){other_way}"
+def _requires_grad(tensor: Any) -> bool:
+    return bool(tensor.requires_grad)
+
+
+def _lazy_refusal(tensor: Any) -> str | None:
     if tensor.is_conj():
         return "cannot share a lazily conjugated tensor: pass tensor.resolve_conj()"
     if tensor.is_neg():
         return "cannot share a lazily negated tensor: pass tensor.resolve_neg()"
-    return _detached(tensor) if requires_grad else tensor
+    return None
 
 
 def prepare(tensor: Any, is_input: bool) -> Any:
     """Return a tensor with no `refusal`, its detached twin if it may only be read, or a reason."""
-    return without_overrides(_prepare, tensor, is_input)
+    requires_grad = without_overrides(_requires_grad, tensor)
+    if requires_grad and (not is_input or sys.modules["torch"].is_grad_enabled()):
+        other_way = ", or call under torch.no_grad()" if is_input else ""
+        return f"cannot share a tensor that requires grad: pass tensor.detach(){other_way}"
+    if reason := without_overrides(_lazy_refusal, tensor):
+        return reason
+    return without_overrides(_detached, tensor) if requires_grad else tensor
 
 
 def storage_offset(tensor: Any) -> int:
@@ -213,4 +222,4 @@ def storable(tensor: Any) -> Any:
     """Leave the graph behind, and carry out a pending conjugation or negation."""
     if reason := refusal(tensor):
         raise BufferError(reason)
-    return without_overrides(lambda: _detached(tensor).resolve_conj().resolve_neg())
+    return without_overrides(lambda same: _detached(same).resolve_conj().resolve_neg(), tensor)

@@ -79,8 +79,9 @@ static inline bool is_shared(const ndb_array *block) {
 
 inline void return_tensor(PyObject *object, ndb_array *block) {
   if (!block) return;
-  if (is_shared(block) || (block->lender && is_shared(block->lender))) keep_loan(object, block);
-  if (is_quick(block))
+  bool is_kept = is_shared(block) || (block->lender && is_shared(block->lender));
+  if (is_kept) keep_loan(object, block);
+  if (!is_kept && is_quick(block))
     recycle(block);
   else
     release_block(block);
