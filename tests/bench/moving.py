@@ -51,17 +51,17 @@ class Case:
 
 
 F32, LARGE = "float32", (16 << 20,)
-ROWS = {  # With the targets on one thread and on two.
-    "Copy, 64 MiB": (Case(F32, F32, LARGE), 1.3, 1.3),
-    "Transpose, 4096 x 4096 float32": (Case(F32, F32, (4096, 4096), (1, 0)), 3, 3),
-    "NHWC uint8 to NCHW float32": (Case("uint8", F32, (64, 224, 224, 3), (0, 3, 1, 2)), 2, 1.5),
-    "NCHW to NHWC float32": (Case(F32, F32, (64, 64, 56, 56), (0, 2, 3, 1)), 1.5, 1.5),
-    "float32 to float16": (Case(F32, "float16", LARGE), 1.05, 1.05),
-    "float16 to float32": (Case("float16", F32, LARGE), 1.3, 1.3),
-    "float32 to bfloat16": (Case(F32, "bfloat16", LARGE), 1.05, 1.05),
-    "float32 to float8_e4m3fn": (Case(F32, "float8_e4m3fn", LARGE), 1.5, 1.5),
-    "float64 to float32": (Case("float64", F32, LARGE), 1.05, 1.05),
-    "uint8 to float32": (Case("uint8", F32, LARGE), 1.25, 1.25),
+ROWS = {  # With the target ratio. Where that is 1, memory is the bound.
+    "Copy, 64 MiB": (Case(F32, F32, LARGE), 1),
+    "Transpose, 4096 x 4096 float32": (Case(F32, F32, (4096, 4096), (1, 0)), 3),
+    "NHWC uint8 to NCHW float32": (Case("uint8", F32, (64, 224, 224, 3), (0, 3, 1, 2)), 2),
+    "NCHW to NHWC float32": (Case(F32, F32, (64, 64, 56, 56), (0, 2, 3, 1)), 2),
+    "float32 to float16": (Case(F32, "float16", LARGE), 1),
+    "float16 to float32": (Case("float16", F32, LARGE), 1),
+    "float32 to bfloat16": (Case(F32, "bfloat16", LARGE), 1),
+    "float32 to float8_e4m3fn": (Case(F32, "float8_e4m3fn", LARGE), 2),
+    "float64 to float32": (Case("float64", F32, LARGE), 1),
+    "uint8 to float32": (Case("uint8", F32, LARGE), 1),
 }
 CAST_TYPES = [
     *("bool", "uint8", "int8", "int16", "int32", "int64"),
@@ -143,19 +143,42 @@ def on(threads):
     return "1 thread" if threads == 1 else f"{threads} threads"
 
 
+def at_least(value, target, form):
+    return f"{target:{form}}" + ("" if round(value, 2) >= target else " (missed)")
+
+
 def large_copies():
-    results = {title: measure(case, rounds=12, turn=0.025) for title, (case, *_) in ROWS.items()}
-    for i, threads in enumerate(THREADS):
+    results = {title: measure(case, rounds=12, turn=0.025) for title, (case, _) in ROWS.items()}
+    for threads in THREADS:
         limit = max(results["Copy, 64 MiB"][threads].values())
         rows = []
-        for title, (_, *targets) in ROWS.items():
+        for title, (case, target) in ROWS.items():
             speeds = results[title][threads]
-            share = f"{speeds['ndbridge'] / limit:.0%}"
-            verdict = "" if round(ratio(speeds), 2) >= targets[i] else " (missed)"
-            rows.append([title, *speed_cells(speeds), f"{targets[i]:g}{verdict}", share])
-        columns = ["Operation", "ndbridge", *PEERS, "Ratio", "Target", "Of the limit"]
+            share = speeds["ndbridge"] / limit
+            least_share = 0.7 if len(case.axes) > 1 else 0.9 if target == 1 else None
+            cells = [*speed_cells(speeds), at_least(ratio(speeds), target, "g"), f"{share:.0%}"]
+            rows.append([title, *cells, at_least(share, least_share, ".0%") if least_share else ""])
+        columns = ["Operation", "ndbridge", *PEERS, "Ratio", "Target", "Of the limit", "Target"]
         print_table(f"Moving data on {on(threads)}, GB/s", columns, rows)
     return results
+
+
+def alternating(calls=41):
+    """Time single calls as a training loop makes them: while torch's workers still spin."""
+    torch.set_num_threads(2)
+    ndbridge.set_num_threads(2)
+    rows = []
+    for title, (case, target) in ROWS.items():
+        copies, size = contenders(case)
+        times = {"ndbridge": [], "torch": []}
+        for _ in range(calls):
+            for name, taken in times.items():
+                taken.append(take_turn(copies[name], 0))
+        ours, theirs = (size / statistics.median(taken) / 1e9 for taken in times.values())
+        cells = [f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}"]
+        rows.append([title, *cells, at_least(ours / theirs, target, "g")])
+    title = "Single calls on 2 threads that alternate with torch's, median GB/s"
+    print_table(title, ["Operation", "ndbridge", "torch", "Ratio", "Target"], rows)
 
 
 def measure_closely(case, rounds, turn, thread_counts=THREADS):
@@ -249,6 +272,7 @@ def main():
     warnings.filterwarnings("ignore", "Casting complex values to real")
     options.chart.parent.mkdir(exist_ok=True)
     draw_chart(large_copies(), options.chart)
+    alternating()
     cached_casts()
     sweep(options.sweep)
     noise(repeats=3)

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 	"unsafe"
+
+	"github.com/ndbridge/ndbridge/internal/system"
 )
 
 var threads atomic.Int64
@@ -48,7 +50,7 @@ func (p *plan) helpers() int {
 // thread takes about as long, and more than a whole copy within the cache.
 const minPollTime = 100 * time.Microsecond
 
-// pollTime is how long to poll around a copy: about as long as it takes, since the
+// pollTime is how long a helper polls after a copy: about as long as it takes, since the
 // next one is likely to find its data in the same cores' caches.
 func (p *plan) pollTime() time.Duration {
 	const bytesPerNanosecond = 16
@@ -106,17 +108,33 @@ func (w *workspace) runShared(dst, src unsafe.Pointer, helpers int) {
 	j.unfinished.Store(int64(p.tiles))
 	j.running.Lock()
 	latest.Store(j)
-	for range missing {
-		idle.Add(1)
-		go help(j)
-	}
+	j.start(missing)
 	j.work(w, 0)
-	poll(j.pollTime, func() bool { return j.unfinished.Load() == 0 })
+	// A helper that takes longer over its last batch has lost its processor, and can have this one.
+	poll(minPollTime, func() bool { return j.unfinished.Load() == 0 })
 	j.running.Lock()
 	latest.CompareAndSwap(j, nil)
 	if failure := j.failure.Load(); failure != nil {
 		panic(*failure)
 	}
+}
+
+// start starts more helpers.
+func (j *job) start(count int) {
+	if count <= 0 {
+		return
+	}
+	caller := system.Processor()
+	for range count {
+		idle.Add(1)
+		go func() {
+			// When the other processors are busy, as while torch's workers spin after their
+			// work, Linux wakes a thread on the caller's, where the two would only take turns.
+			system.Leave(caller)
+			help(j)
+		}()
+	}
+	go func() {}() // Go holds back the newest goroutine for this thread, so let that be no helper.
 }
 
 // poll reports whether ready became true in time. It also counts its tries, since
