@@ -157,6 +157,8 @@ void ndb_cuda_leave(bool entered);
  * ask for it. Stays nest, and *outer is for the end, which is due only after success. */
 ndb_cuda_result ndb_cuda_begin_stay(int device, CUcontext *outer);
 void ndb_cuda_end_stay(CUcontext outer);
+/* Runs another library's code as a RELAXED call is run: see below. */
+ndb_cuda_result ndb_cuda_run_relaxed(int device, void (*run)(void *), void *argument);
 /* Whether this process is the child of one that had loaded the driver. */
 bool ndb_cuda_forked(void);
 

@@ -4,16 +4,23 @@
  * for the fence before it starts and is recorded in it afterwards, so the fence
  * stands for all work so far. A stream is a CUstream of the given device; 0 and 1
  * are the legacy stream, and 2 is the calling thread's. None is stored, except by
- * ndb_fence_follow. A stream that is being captured is refused. */
+ * ndb_fence_follow and ndb_fence_name_stream. A stream that is being captured is refused. */
 #ifndef NDB_CUDA_FENCE_H
 #define NDB_CUDA_FENCE_H
 
 #include <pthread.h>
 
 #include "block.h"
-#include "cuda_driver.h"
+#include "cuda_pinned.h"
 
-/* Libraries built apart share this struct: it grows only by way of `reserved`. */
+enum { NDB_MAX_NAMED = 4 };
+
+typedef struct ndb_named_stream {
+  int32_t device;
+  CUstream stream;
+} ndb_named_stream;
+
+/* Libraries built apart share this struct, so NDB_CALL_VERSION covers it. */
 typedef struct ndb_cuda_fence {
   ndb_fence base;
   int32_t busy; /* Atomic. Work that ndbridge itself queued may not have ended. */
@@ -24,7 +31,10 @@ typedef struct ndb_cuda_fence {
   CUstream recorded; /* Where the latest record was made, if that stream is never destroyed. */
   CUstream followed;
   struct ndb_cuda_fence *next_spare;
-  uint64_t reserved[2];
+  ndb_pinned
+      *pinned; /* If torch's allocator gets the memory back as soon as the buffer is freed. */
+  int32_t named_count;
+  ndb_named_stream named[NDB_MAX_NAMED];
   CUevent events[]; /* By device, made on demand: an event records only in its own context. */
 } ndb_cuda_fence;
 
@@ -51,6 +61,9 @@ ndb_cuda_result ndb_fence_record(ndb_cuda_fence *fence, int device, CUstream str
  * of it. This is for an address handed to code that never says when it has queued its
  * work. The stream must never be destroyed. Here 0 is this library's own. */
 ndb_cuda_result ndb_fence_follow(ndb_cuda_fence *fence, int device, CUstream stream);
+/* Notes a stream on which a consumer has been given the memory, for the owner to wait for before it
+ * reuses that. The stream must never be destroyed. Only the first few are noted. */
+ndb_cuda_result ndb_fence_name_stream(ndb_cuda_fence *fence, int device, CUstream stream);
 /* Records the work so far of the stream that the fence follows. */
 ndb_cuda_result ndb_fence_catch_up(ndb_cuda_fence *fence);
 /* Waits for what has been recorded, or without `wait` gives CUDA_ERROR_NOT_READY. */

@@ -1,5 +1,5 @@
 // Package cudadriver is the C binding of the CUDA driver, and the fences that order
-// work on it. include/private/cuda_driver.h and cuda_fence.h declare both.
+// work on it. include/private/cuda_*.h declare what it has.
 //
 // A Go package that calls them imports this one to link them. The Python extension
 // compiles the same files, so that an exchange never enters Go.

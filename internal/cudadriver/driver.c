@@ -211,6 +211,14 @@ ndb_cuda_result ndb_cuda_enter(int device, bool *entered) {
 
 void ndb_cuda_leave(bool entered) { leave(&(visit){.pushed = entered}); }
 
+ndb_cuda_result ndb_cuda_run_relaxed(int device, void (*run)(void *), void *argument) {
+  visit v = {0};
+  ndb_cuda_result result = enter(device, RELAXED, &v);
+  if (!result.code) run(argument);
+  leave(&v);
+  return result;
+}
+
 #define WRAPPER_BODY(name, arguments, need)                                                   \
   {                                                                                           \
     visit v = {0};                                                                            \

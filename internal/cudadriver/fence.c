@@ -31,7 +31,8 @@ ndb_cuda_result ndb_fence_new(ndb_cuda_fence **out) {
     pthread_mutex_init(&fence->lock, NULL);
   }
   fence->base = (ndb_fence){.release = release_fence};
-  fence->busy = 0;
+  fence->busy = fence->named_count = 0;
+  fence->pinned = NULL;
   fence->followed = 0;
   fence->pending = fence->following = NO_DEVICE;
   *out = fence;
@@ -152,6 +153,15 @@ ndb_cuda_result ndb_fence_follow(ndb_cuda_fence *fence, int device, CUstream str
     fence->followed = stream;
   }
   return unlock(fence, result);
+}
+
+ndb_cuda_result ndb_fence_name_stream(ndb_cuda_fence *fence, int device, CUstream stream) {
+  NDB_CUDA_TRY(lock(fence));
+  int at = 0;
+  while (at < fence->named_count && fence->named[at].stream != stream) at++;
+  if (at == fence->named_count && at < NDB_MAX_NAMED)
+    fence->named[fence->named_count++] = (ndb_named_stream){device, stream};
+  return unlock(fence, NDB_CUDA_OK);
 }
 
 ndb_cuda_result ndb_fence_catch_up(ndb_cuda_fence *fence) {

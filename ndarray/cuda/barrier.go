@@ -41,16 +41,72 @@ type barrier struct {
 // its thread is held up, and trusting it would free memory that is in use ever after.
 const watchedFrees = 3
 
-// wait covers every GPU that is in use.
-func (b *barrier) wait() error {
+// wait covers every GPU that is in use. The work on released memory that is known of comes first,
+// through events, so that only a consumer on some other stream depends on a free.
+func (b *barrier) wait(released []*fence) error {
+	gpus, err := gpusInUse()
+	if err != nil {
+		return err
+	}
+	streams := map[C.ndb_named_stream]bool{}
+	for _, dev := range gpus {
+		streams[C.ndb_named_stream{device: C.int32_t(dev.ID), stream: C.NDB_CU_STREAM_LEGACY}] = true
+	}
+	for _, f := range released {
+		if _, err := f.reach(true); err != nil {
+			return err
+		}
+		for _, named := range f.namedStreams() {
+			streams[named] = true
+		}
+	}
+	for named := range streams {
+		if err := awaitStream(dlpack.CUDA(int(named.device)), named.stream); err != nil {
+			return err
+		}
+	}
+	for _, dev := range gpus {
+		if err := b.waitFor(dev); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func gpusInUse() (gpus []dlpack.Device, err error) {
 	count, err := DeviceCount()
 	for id := 0; id < count && err == nil; id++ {
 		var inUse C.bool
-		if err = check(C.ndb_cuda_in_use(C.int(id), &inUse)); err == nil && inUse {
-			err = b.waitFor(dlpack.CUDA(id))
+		if err = check(C.ndb_cuda_in_use(C.int(id), &inUse)); inUse {
+			gpus = append(gpus, dlpack.CUDA(id))
 		}
 	}
-	return err
+	return gpus, err
+}
+
+// awaitStream waits for another library's stream. One that is being captured is left to the free.
+func awaitStream(dev dlpack.Device, s C.CUstream) (err error) {
+	id := C.int(dev.ID)
+	isCaptured := func() bool {
+		result := C.ndb_cuda_check_stream(id, s)
+		if result.code != C.NDB_CUDA_CAPTURING {
+			err = check(result)
+		}
+		return result.code != 0
+	}
+	if isCaptured() {
+		return err
+	}
+	event, err := newEvent(dev)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, event.Close()) }()
+	// Its owner may begin a capture meanwhile, which a wait for this event would invalidate.
+	if err = check(C.ndb_cuEventRecord(id, C.CUevent(event.handle), s)); err != nil || isCaptured() {
+		return err
+	}
+	return event.Synchronize()
 }
 
 func (b *barrier) waitFor(dev dlpack.Device) error {

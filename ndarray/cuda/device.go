@@ -73,6 +73,9 @@ func (deviceAPI) Alloc(t *dlpack.Tensor, scope string) error {
 	if err := errors.Join(reclaim(), exported.drain(barrierAmount)); err != nil {
 		return err
 	}
+	if pinThroughTorch(t) {
+		return nil
+	}
 	err := pool.AllocData(t)
 	if errors.Is(err, ndarray.ErrOutOfMemory) {
 		if err := reclaimAll(); err != nil {
@@ -83,7 +86,13 @@ func (deviceAPI) Alloc(t *dlpack.Tensor, scope string) error {
 	return err
 }
 
-func (deviceAPI) Free(t *dlpack.Tensor) { pool.FreeData(t) }
+func (deviceAPI) Free(t *dlpack.Tensor) {
+	if memory, ok := t.Context.(torchMemory); ok {
+		memory.free()
+	} else {
+		pool.FreeData(t)
+	}
+}
 
 // FreePending lets a limit on live bytes reclaim memory before it refuses.
 func (deviceAPI) FreePending() error { return reclaimAll() }
@@ -186,21 +195,6 @@ func (driverAlloc) AllocData(t *dlpack.Tensor) (err error) {
 		return fmt.Errorf("cannot allocate %d bytes on %v: %w", size, t.Device, err)
 	}
 	return nil
-}
-
-// pinningGPU keeps pinned memory that names no GPU from starting a context on GPU 0, which
-// would take hundreds of MiB there for each process of a job. Any context can pin and unpin.
-func pinningGPU(named C.int) C.int {
-	for id := C.int(0); named == 0; id++ {
-		var inUse C.bool
-		if C.ndb_cuda_in_use(id, &inUse).code != 0 { // Past the last one.
-			break
-		}
-		if inUse {
-			return id
-		}
-	}
-	return named
 }
 
 // FreeData drops any failure: the last reference is gone, so no caller could act on it.

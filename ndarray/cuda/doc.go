@@ -33,5 +33,10 @@
 // makes that wait. CUDA's calls for it would invalidate any graph capture, so this package
 // frees a scrap of memory instead. NVIDIA says only that a free may wait. So it first checks
 // that three frees in a row do, which takes 60 ms for each GPU, and assumes that later ones
-// will too. If they do not, it synchronizes the context.
+// will too. If they do not, it synchronizes the context. Before the free, it waits for events
+// on the legacy stream and on the streams that the exports named, if those are sure to be alive
+// still. So the usual case rests on what NVIDIA documents.
+//
+// In a Python process that has loaded torch, pinned memory comes from torch's allocator, and needs
+// no such wait if it goes to torch alone.
 package cuda

@@ -197,6 +197,11 @@ func TestAFreeThatWaitsByChanceIsNotTrusted(t *testing.T) {
 	inChild(t, "OutlivesAConsumersWork/trim|OutlivesAConsumersWork/above", "CUDASIM_FREE_WAITS=0", "CUDASIM_SLOW_FREES=2")
 }
 
+func TestKnownWorkDoesNotDependOnAFree(t *testing.T) {
+	sim.Only(t)
+	inChild(t, "OutlivesKnownWork", "CUDASIM_FREE_WAITS=0", "CUDASIM_SLOW_FREES=3") // It passes the check.
+}
+
 func TestAGPUWithoutConcurrentManagedAccess(t *testing.T) {
 	sim.Only(t)
 	inChild(t, "ManagedMemoryBesideOtherWork", "CUDASIM_CONCURRENT_MANAGED=0")

@@ -59,18 +59,19 @@ func (m *exportedMemory) drain(least amount) error {
 func (m *exportedMemory) take(least amount) ([]*fence, error) {
 	m.draining.Lock()
 	defer m.draining.Unlock()
-	due := m.held()
-	if !due.reaches(least) {
+	m.mu.Lock()
+	due, size := m.memory, m.amount
+	m.mu.Unlock()
+	if !size.reaches(least) {
 		return nil, nil // Another goroutine has taken it.
 	}
-	if err := m.barrier.wait(); err != nil {
+	if err := m.barrier.wait(due); err != nil {
 		return nil, err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	safe := m.memory[:due.buffers]
-	m.memory = slices.Clone(m.memory[due.buffers:])
-	m.amount.bytes -= due.bytes
-	m.amount.buffers -= due.buffers
-	return safe, nil
+	m.memory = slices.Clone(m.memory[size.buffers:])
+	m.amount.bytes -= size.bytes
+	m.amount.buffers -= size.buffers
+	return due, nil
 }

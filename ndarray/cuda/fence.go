@@ -64,6 +64,11 @@ func (deviceAPI) FenceOf(block unsafe.Pointer, dev dlpack.Device) (ndarray.Fence
 
 func (f *fence) Guard(t *dlpack.Tensor, alloc ndarray.NDAlloc) {
 	f.bytes, f.isOurs = layout.SpanOf(t.Shape, t.Strides, t.ElementBits()).Size(), alloc != nil
+	// Any other allocator, such as a pool, could reuse the memory while torch still has a view of it.
+	_, isDirect := alloc.(ndarray.DeviceAlloc)
+	if memory, ok := t.Context.(torchMemory); ok && isDirect {
+		f.c.pinned = memory.c
+	}
 }
 
 func (f *fence) Wait(dev dlpack.Device, stream ndarray.Stream) error {
@@ -131,6 +136,15 @@ func (f *fence) finish() {
 func (f *fence) markBusy()        { atomic.StoreInt32((*int32)(&f.c.busy), 1) }
 func (f *fence) isBusy() bool     { return atomic.LoadInt32((*int32)(&f.c.busy)) != 0 }
 func (f *fence) isExported() bool { return atomic.LoadInt32((*int32)(&f.c.base.exported)) != 0 }
+
+// namedStreams lists where a released fence knows that consumers have worked.
+func (f *fence) namedStreams() []C.ndb_named_stream {
+	named := f.c.named[:f.c.named_count:f.c.named_count]
+	if f.c.following >= 0 {
+		return append(named, C.ndb_named_stream{device: f.c.following, stream: f.c.followed})
+	}
+	return named
+}
 
 func (f *fence) catchUp() error { return check(C.ndb_fence_catch_up(f.c)) }
 

@@ -104,6 +104,28 @@ func TestMemoryOutlivesAConsumersWork(t *testing.T) {
 	}
 }
 
+func TestExportedMemoryOutlivesKnownWork(t *testing.T) {
+	f := setUp(t)
+	f.exportAndDrop(f.empty(gpu))
+	f.NoError(cuda.Trim())
+	for _, s := range []*cuda.Stream{legacyStream(), must(cuda.DefaultStream(gpu)), f.stream(gpu)} {
+		a := f.filled(gpu, 1)
+		m := must(a.ToDLPackVersioned())
+		switch f.slow(s); s.Handle() {
+		case legacyStream().Handle():
+			f.increase(s, uint64(m.Tensor.Data), 1)
+		case must(cuda.DefaultStream(gpu)).Handle():
+			f.increase(s, uint64(must(a.Tensor()).Handle), 1)
+		default:
+			f.increase(s, a, 1)
+		}
+		a.Close()
+		f.NoError(m.Delete())
+		f.NoError(must(ndarray.LookupDevice(dlpack.DeviceCUDA)).(ndarray.Fencer).FreePending())
+		f.True(must(s.IsDone()))
+	}
+}
+
 func TestPinnedMemoryOutlivesAConsumerOnAnotherGPU(t *testing.T) {
 	f := setUp(t)
 	dev := f.secondGPU()

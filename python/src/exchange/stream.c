@@ -108,23 +108,49 @@ ndb_array *order_import(ndb_array *block, const exchange_table *table) {
   return status == 0 ? order_import_from(block, stream) : keep_if(status, block);
 }
 
+int wait_on_host(ndb_cuda_fence *fence, ndb_device memory) {
+  PyThreadState *state = PyEval_SaveThread();
+  ndb_cuda_result result = ndb_fence_synchronize(fence, memory);
+  PyEval_RestoreThread(state);
+  return check_cuda(result);
+}
+
 int order_for_host(ndb_array *block) {
   ndb_cuda_fence *fence = ndb_block_fence(block);
   if (!fence) return 0;
   /* Whoever gets a host address may queue GPU work on it: pinned memory is there for that. */
   __atomic_store_n(&fence->base.exported, 1, __ATOMIC_RELAXED);
-  PyThreadState *state = PyEval_SaveThread();
-  ndb_cuda_result result = ndb_fence_synchronize(fence, block->tensor.device);
-  PyEval_RestoreThread(state);
-  return check_cuda(result);
+  return wait_on_host(fence, block->tensor.device);
 }
 
 /* Whether consumers are not told the memory's GPU, so that their streams may be another's. */
 static bool hides_gpu(ndb_device device) { return ndb_exported_device(device).id != device.id; }
 
+/* Tells the memory's owner of a consumer's stream, if that will never be destroyed. The owner waits
+ * for the legacy stream in any case. */
+static int name_stream(ndb_cuda_fence *fence, int device, CUstream stream) {
+  static CUstream lasting[64]; /* Recent answers. */
+  CUstream *known = &lasting[stream / 16 % 64];
+  if (stream <= NDB_CU_STREAM_PER_THREAD) return 0;
+  if (*known != stream) {
+    PyObject *which = Py_BuildValue("iK", device, (unsigned long long)stream);
+    PyObject *lasts =
+        which ? CALL_PYTHON("ndbridge._frameworks._streams", "keep_alive", which) : NULL;
+    Py_XDECREF(which);
+    if (lasts != Py_True) return discard_result(lasts);
+    Py_DECREF(lasts);
+    *known = stream;
+  }
+  return check_cuda(ndb_fence_name_stream(fence, device, stream));
+}
+
 static int order_for_stream(ndb_array *block, CUstream stream) {
   ndb_cuda_fence *fence = ndb_block_fence(block);
-  return fence ? check_cuda(ndb_fence_wait(fence, block->tensor.device.id, stream)) : 0;
+  int device = block->tensor.device.id;
+  if (!fence) return 0;
+  if (check_cuda(ndb_fence_wait(fence, device, stream)) < 0) return -1;
+  bool is_import = ndb_block_root(block)->release == release_python_import;
+  return is_import ? 0 : name_stream(fence, device, stream);
 }
 
 int refuse_stream(const char *want, PyObject *stream) {
@@ -188,7 +214,8 @@ int order_for_interface(ndb_cuda_fence *fence, int device) {
   CUstream reported, of_torch;
   /* torch 2.16 ignores the interface's stream, and works on its current one. */
   if (table_streams(device, &reported, &of_torch) < 0 ||
-      check_cuda(ndb_fence_wait(fence, device, of_torch)) < 0)
+      check_cuda(ndb_fence_wait(fence, device, of_torch)) < 0 ||
+      name_stream(fence, device, of_torch) < 0)
     return -1;
   return check_cuda(ndb_fence_follow(fence, device, 0));
 }
@@ -216,8 +243,9 @@ static int stream_of_interface(PyObject *tensor, int device, CUstream *out) {
 
 int order_hand_back(PyObject *producer, ndb_array *block) {
   ndb_cuda_fence *fence = ndb_block_fence(block);
-  if (!fence || Py_TYPE(producer) == array_type || !__atomic_load_n(&fence->busy, __ATOMIC_RELAXED))
-    return 0;
+  if (!fence || Py_TYPE(producer) == array_type) return 0;
+  /* An import that has lasted may go back on another stream than it came from. */
+  if (!__atomic_load_n(&fence->busy, __ATOMIC_RELAXED) && !source_of(block)) return 0;
   const exchange_table *table = producer_of(producer).table;
   if (table) return order_for_table(block, table);
   ndb_device device = block->tensor.device;

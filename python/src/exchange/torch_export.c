@@ -1,5 +1,5 @@
 /* Array.torch. */
-#include "exchange/exchange.h"
+#include "exchange/gpu.h"
 
 /* On the CPU, an older torch without a table takes a legacy capsule. */
 static PyObject *hand_over_quickly(ndb_array *block, const exchange_table *table) {
@@ -58,6 +58,10 @@ static PyObject *block_to_torch(ndb_array *block) {
   if (!find_torch() && (discard_result(PyImport_ImportModule("torch")) < 0 || !find_torch()))
     return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ImportError, "torch has no Tensor");
   PyObject *view = view_of_source(names.torch, block, source_of(block));
+  if (view == Py_None && block->tensor.device.type == NDB_CUDA_HOST) {
+    Py_DECREF(view);
+    view = view_of_pinned(block);
+  }
   if (view != Py_None) return view;
   Py_DECREF(view);
   ndb_array *alias = alias_for_torch(block);

@@ -27,11 +27,13 @@ def what_is_left():
 
 
 @pytest.fixture(autouse=True)
-def leaves_nothing_behind():
+def leaves_nothing_behind(request):
     yield
     if not driver.SIMULATED:
         driver.call("cuCtxSynchronize")
-    eventually(lambda: not any(what_is_left()), 10)  # JAX lets go on a thread of its own.
+    if request.module.__name__ == "test_jax":
+        eventually(lambda: not any(what_is_left()), 10)  # JAX lets go on a thread of its own.
+    assert what_is_left() == (0, 0, 0)
     if driver.SIMULATED:
         assert driver.violations() == ""
         assert driver.count("contexts") == 0

@@ -81,3 +81,25 @@ def test_pinned_memory_starts_no_other_gpu():
     host.close()
     ndbridge.cuda.trim()
     assert not driver.is_active(0)
+
+
+@own_process(path=sys.path, CUDASIM_FREE_WAITS="0", CUDASIM_SLOW_FREES="3")
+def test_the_stream_of_an_export_is_waited_for_even_if_frees_stop_waiting():
+    import gc
+
+    import torch
+    from libraries import CUPY, TORCH, filled
+
+    filled(0).__dlpack__()
+    ndbridge.cuda.trim()  # The three frees that are watched all wait.
+    routes = [(TORCH, TORCH.convert), (TORCH, torch.from_dlpack), (CUPY, CUPY.from_dlpack)]
+    for library, consume in [*routes, (TORCH, lambda a: torch.as_tensor(a, device="cuda"))]:
+        with library.side_stream():
+            tensor = consume(filled(1))
+            driver.delay(library.stream())
+            values = driver.queue_read(library.stream(), library.address(tensor))
+        del tensor
+        gc.collect()  # CuPy would destroy its stream.
+        ndbridge.cuda.trim()
+        others = [filled(-1) for _ in range(4)]
+        assert values() == {1}, others

@@ -45,6 +45,25 @@ def test_our_memory_outlives_a_transfer_from_its_buffer(kind):
     assert driver.read(stream, target.data_ptr()) == {1}, others
 
 
+def test_the_stream_of_an_export_may_be_destroyed():
+    stream = driver.new_stream()
+    filled(1).__dlpack__(stream=stream)
+    driver.call("cuStreamDestroy_v2", stream)
+    ndbridge.cuda.trim()
+    assert ndbridge.stats().pending_bytes == 0
+
+
+def test_torch_cannot_free_what_we_have_imported():
+    for replace in lambda t: setattr(t, "data", TORCH.empty()), lambda t: t.set_(TORCH.empty()):
+        array = ndbridge.from_dlpack(tensor := TORCH.filled(5))
+        replace(tensor)
+        others = [TORCH.filled(-1) for _ in range(4)]
+        assert read(array) == {5}, others
+    with ndbridge.from_dlpack(tensor), pytest.raises(RuntimeError, match="resiz"):
+        tensor.resize_(1000)
+    assert tensor.resize_(1000).shape == (1000,)
+
+
 def test_our_memory_outlives_a_use_that_closes_it():
     array, stream = filled(1), ndbridge.cuda.Stream()
     with stream.use(array):

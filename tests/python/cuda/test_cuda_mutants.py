@@ -27,7 +27,7 @@ GO_CALLS = {
     r"[\w.]*fence\.(Wait|record|Synchronize|follow|orderImport|catchUp)": ("error", "nil"),
     r"f\.(Record|orderExport)|follower\.Follow|exchange\.(Import|Export)": ("error", "nil"),
     r"\w+\.(settle|lendAddress)|(api|event)\.Synchronize|synchronizeDevice": ("error", "nil"),
-    r"m\.barrier\.wait|b\.waitFor": ("error", "nil"),
+    r"m\.barrier\.wait|awaitStream|b\.waitFor": ("error", "nil"),
     r"b\.allocateAndFree": ("(bool, error)", "true, nil"),
     r"[\w.]*\.(reach|IsDone)": ("(bool, error)", "true, nil"),
     r"f\.(isBusy|isExported)": ("bool", "false"),
@@ -37,11 +37,11 @@ C_CALLS = {
     rf"{DRIVER_CALL}|{FENCE_CALL}|(wait|record|catch_up|join)_locked": "NDB_CUDA_OK",
     r"wait_for_managed_access": "NDB_CUDA_OK",
     r"ndb_order_(import|export)": "NDB_OK",
-    r"order_(for_\w+|export|hand_back)": "0",
+    r"order_(for_\w+|export|hand_back)|wait_on_host": "0",
     r"order_(import\w*|capsule)": None,  # Its first argument.
 }
 # The parts of the suite that test waits, and start no other interpreter.
-SUITE_FILES = ["table", "streams", "devices", "libraries", "release"]
+SUITE_FILES = ["table", "streams", "devices", "libraries", "release", "pinned"]
 SOURCES = [
     "ndarray/*.go",
     "ndarray/cuda/*.go",
