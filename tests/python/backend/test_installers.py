@@ -62,6 +62,7 @@ def test_build_makes_an_sdist_that_needs_no_clone_and_a_wheel_that_needs_no_go(
     (project.parent / "link to the clone").symlink_to(ROOT)
     replace = "-replace=github.com/ndbridge/ndbridge=../link to the clone"
     run("go", "mod", "edit", replace, cwd=project)
+    (project / ".gitignore").write_text("sides.*\n")
     settings = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}
     try:
         run(sys.executable, "-m", "build", "-o", tmp_path / "dist", project, env=CLEAN | settings)
@@ -71,6 +72,7 @@ def test_build_makes_an_sdist_that_needs_no_clone_and_a_wheel_that_needs_no_go(
     (wheel,) = tmp_path.glob("dist/*.whl")
     environment.run("-m", "pip", "install", *offline, wheel, env={"PATH": ""})
     environment.use_mixed()
+    assert environment.run("-c", "import shapes; print(*shapes.sides())").stdout == "4 4\n"
 
 
 def test_uv_runs_a_project_that_names_ndbridges_wheel(wheels):
