@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -66,7 +68,12 @@ func (b *build) run() error {
 		return err
 	}
 	next := record.New(setting, started, sources)
-	next.Variables = variables
+	next.Variables = slices.Sorted(maps.Keys(variables))
+	if b.modules != nil { // It may hold a module that has since been renamed.
+		if err := os.RemoveAll(filepath.Join(b.folder, "site")); err != nil {
+			return err
+		}
+	}
 	for _, file := range files {
 		path := filepath.Join(b.folder, file.Path)
 		if err := replaceFile(path, file.Data); err != nil {

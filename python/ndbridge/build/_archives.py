@@ -132,7 +132,7 @@ def sdist(directory: str) -> str:
             f"a source distribution cannot hold {project.go_module}/go.mod, which is outside the "
             "project: move pyproject.toml beside it, or build only the wheel"
         )
-    environments = [f"/{glob.escape(p.parent.name)}/" for p in project.root.glob("*/pyvenv.cfg")]
+    environments = [f"/{glob.escape(folder.name)}/" for folder in project.environments()]
     exclude, variables = [f"/{_editable.WORK}/", *environments], {}
     if not _sources.has_own_workspace(project):
         exclude += ["go.work", "go.work.sum"]

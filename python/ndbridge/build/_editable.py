@@ -32,8 +32,8 @@ def locked(root: Path) -> Iterator[Path]:
             fcntl.flock(lock, fcntl.LOCK_UN)  # A child forked meanwhile keeps the file open.
 
 
-def _settings(root: Path) -> bytes:
-    return (root / "pyproject.toml").read_bytes()
+def _settings(pyproject: bytes, build: Build) -> str:
+    return ascii((pyproject, build.variables()))
 
 
 def _go_command() -> bytes:
@@ -43,21 +43,24 @@ def _go_command() -> bytes:
 
 def rebuild(project: Project) -> Build:
     """Builds the Go, and notes what decides the result besides its record. Hold the lock."""
-    home, settings = project.root / WORK, _settings(project.root)
+    home, pyproject = project.root / WORK, (project.root / "pyproject.toml").read_bytes()
     (home / ".gitignore").write_text("*\n")
     build = project.build(home / "latest")
     (home / "go").write_bytes(_go_command())
-    (home / "settings").write_bytes(settings)
+    (home / "settings").write_text(_settings(pyproject, build))
     return build
 
 
 def _is_up_to_date(root: Path, build: Build) -> bool:
     try:
-        settings, go_command = ((root / WORK / name).read_bytes() for name in ("settings", "go"))
-    except FileNotFoundError:
+        settings = _settings((root / "pyproject.toml").read_bytes(), build)
+        return (
+            (root / WORK / "settings").read_text() == settings
+            and _go_command() in (b"", (root / WORK / "go").read_bytes())
+            and build.is_up_to_date()
+        )
+    except (OSError, ValueError, KeyError):  # The notes are missing or damaged.
         return False
-    same_go = _go_command() in (b"", go_command)
-    return same_go and settings == _settings(root) and build.is_up_to_date()
 
 
 def _remove_if_unused(copy: Path) -> None:
@@ -78,10 +81,7 @@ def _site(root: Path) -> Path:
         if not copy.exists():
             for other in list(home.glob("copy-*")):
                 _remove_if_unused(other)
-            for file in build.files():  # site/ may hold modules that have since been removed.
-                (home / "copy-partial" / file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(build.output / "site" / file, home / "copy-partial" / file)
-            (home / "copy-partial").rename(copy)
+            shutil.copytree(build.output / "site", home / "copy-partial").rename(copy)
         fcntl.flock(os.open(copy, os.O_RDONLY), fcntl.LOCK_SH)  # Until the process ends.
     return copy
 

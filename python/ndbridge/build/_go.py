@@ -63,14 +63,14 @@ class Build:
         return dict(json.loads((self.output / name).read_bytes()))
 
     def is_up_to_date(self) -> bool:
-        """Whether no file and no variable has changed since the last run. It needs no Go."""
-        try:
-            record = self._read("record.json")
-            variables, digests = record["Variables"].items(), record["Digests"].items()
-        except (OSError, ValueError, KeyError):
-            return False
-        same_variables = all(os.environ.get(name, "") == value for name, value in variables)
-        return same_variables and all(_digest(path) == digest for path, digest in digests)
+        """Whether no file has changed since the last run. It needs no Go."""
+        return all(
+            _digest(path) == old for path, old in self._read("record.json")["Digests"].items()
+        )
+
+    def variables(self) -> dict[str, str]:
+        """Returns this process's values of the variables that can change the result."""
+        return {name: os.environ.get(name, "") for name in self._read("record.json")["Variables"]}
 
     def needs(self) -> dict[str, str]:
         """Returns what a wheel of the last run must declare: its Tag, Python and Ndbridge."""

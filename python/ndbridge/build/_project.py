@@ -84,6 +84,10 @@ class Project:
         if not self._patterns or not all(isinstance(p, str) and p for _, p in self._patterns):
             raise BuildError('[tool.ndbridge] must list Go packages, as in packages = ["./ops"]')
 
+    def environments(self) -> list[Path]:
+        """Returns the virtual environments in the project's folder."""
+        return [path.parent for path in self.root.glob("*/pyvenv.cfg")]
+
     def _absolute(self, pattern: str) -> str:
         """Go takes `ops` for an import path, even if there is such a folder."""
         is_folder = pattern.startswith(".") or (self.root / pattern.partition("...")[0]).is_dir()

@@ -58,9 +58,9 @@ def gather(project: Project, build: Build, work: str) -> dict[str, str]:
     paths = [*build.inputs(), *map(Path, project.python_beside(build).values())]
     for listing in [path for path in paths if path.match("vendor/modules.txt")]:
         paths += filter(Path.is_file, listing.parent.rglob("*"))  # With its licences.
-    files = {}
+    files, environments = {}, set(project.environments())
     for number, path in enumerate(paths):
-        if path.is_relative_to(project.root):
+        if path.is_relative_to(project.root) and environments.isdisjoint(path.parents):
             # Hatchling would store a link and not what it leads to.
             source = shutil.copy(path, f"{work}/{number}") if path.is_symlink() else path
             files[str(path.relative_to(project.root))] = str(source)

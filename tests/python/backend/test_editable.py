@@ -127,6 +127,12 @@ def test_processes_that_import_at_once_after_an_edit(project, environment):
     assert len(list(project.glob("build/ndbridge/copy-*"))) == 1
 
 
+def test_a_module_that_the_project_has_lost_is_not_imported(project, environment):
+    edit(project / "pyproject.toml", '"./beside/...", ', "")
+    error = environment.run("-c", "import beside._go", check=False).stderr
+    assert "no longer has the module beside._go: install it again" in error
+
+
 @projects.full_only
 def test_the_build_folder_may_be_removed(project, environment):
     shutil.rmtree(project / "build")

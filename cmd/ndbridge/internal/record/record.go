@@ -17,8 +17,8 @@ type Record struct {
 	Setting string            // A digest of what decides the result, other than files.
 	Digests map[string]string // Of inputs and outputs, by path.
 	Outputs []string
-	// Variables has those of the environment that are part of Setting, for a reader without Go.
-	Variables map[string]string
+	// Variables names those of the environment that are part of Setting, for a reader without Go.
+	Variables []string
 }
 
 // New describes a build that began at a time, and has just compiled its inputs.
