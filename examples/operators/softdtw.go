@@ -7,127 +7,114 @@ import (
 	"github.com/ndbridge/ndbridge/ndarray"
 )
 
+// lanes is how many pairs are aligned at once. The cells of one table depend on each other, so
+// a vector holds the same cell of several tables.
+const lanes = 8
+
 // SoftDTW returns the soft dynamic-time-warping loss of each of b pairs of sequences: the
 // squared distance between x and y along their best alignment in time. The larger gamma is,
 // the more the other alignments count.
 //
-//ndbridge:export x=[b,n,d] y=[b,m,d] gamma=1.0 -> loss=[b]
-func SoftDTW[T float32 | float64](x, y ndarray.In[T], gamma float64, loss ndarray.Out[T]) error {
+//ndbridge:export x=[b,n,d] y=[b,m,d] gamma=1.0 -> loss=[b] shares=[(b+7)/8,n,m,3,8]
+//ndbridge:saved shares
+//ndbridge:overwrites loss shares
+func SoftDTW[T Float](x, y ndarray.In[T], gamma float64, loss, shares ndarray.Out[T]) error {
 	if !(gamma > 0) {
 		return fmt.Errorf("soft_dtw: gamma is %v, want more than 0", gamma)
 	}
-	losses := loss.Data()
-	forEachPair(x, y, gamma, func(pair int, a *alignment[T]) {
-		losses[pair] = T(a.cells[len(a.cells)-1].loss(gamma))
+	losses, align := loss.Data(), kernelsFor[T]().align
+	forEachGroup(x, y, shares.Data(), func(g *group[T]) {
+		fill(g.row.above, T(math.Inf(1)))
+		clear(g.row.above[:lanes])
+		for i := range g.n {
+			fill(g.row.cells[:lanes], T(math.Inf(1)))
+			align(g.rowAt(i), T(max(gamma, 1e-30))) // A float32 must hold its inverse.
+			g.row.above, g.row.cells = g.row.cells, g.row.above
+		}
+		copy(losses[g.first:][:g.row.pairs], part(g.row.above, g.row.m, lanes))
 	})
 	return nil
 }
 
-// SoftDTWBackward gives the gradients of [SoftDTW].
+// SoftDTWBackward gives the gradients of [SoftDTW]. It spreads that of the loss from the last
+// cell of the table to the first.
 //
 //ndbridge:backward SoftDTW
-func SoftDTWBackward[T float32 | float64](x, y, lossGrad ndarray.In[T], gamma float64, xGrad, yGrad ndarray.Out[T]) {
-	seeds, dxs, dys := lossGrad.Data(), xGrad.Data(), yGrad.Data()
-	forEachPair(x, y, gamma, func(pair int, a *alignment[T]) {
-		a.walkBack(float64(seeds[pair]), part(dxs, pair, len(a.x)), part(dys, pair, len(a.y)))
+//ndbridge:overwrites xGrad yGrad
+func SoftDTWBackward[T Float](x, y, shares, lossGrad ndarray.In[T], xGrad, yGrad ndarray.Out[T]) {
+	seeds, dxs, dys, alignBack := lossGrad.Data(), xGrad.Data(), yGrad.Data(), kernelsFor[T]().alignBack
+	forEachGroup(x, y, shares.Data(), func(g *group[T]) {
+		dx, dy := make([]T, len(g.x)), make([]T, len(g.row.y))
+		clear(g.row.cells)
+		fill(part(g.row.cells, g.row.m, lanes), 1)
+		for i := g.n - 1; i >= 0; i-- {
+			clear(g.row.above)
+			alignBack(g.rowAt(i), part(dx, i, g.row.d*lanes), dy)
+			g.row.above, g.row.cells = g.row.cells, g.row.above
+		}
+		for lane, seed := range seeds[g.first:][:g.row.pairs] {
+			extract(part(dxs, g.first+lane, len(dx)/lanes), dx, lane, 2*seed)
+			extract(part(dys, g.first+lane, len(dy)/lanes), dy, lane, 2*seed)
+		}
 	})
 }
 
-// forEachPair aligns the pairs in parallel, and hands each to use.
-func forEachPair[T float32 | float64](x, y ndarray.In[T], gamma float64, use func(pair int, a *alignment[T])) {
+// tableRow is one row of the tables of some pairs. Cell (i, j) aligns i steps of x with j steps
+// of y. Every slice has a number for each lane in turn.
+type tableRow[T Float] struct {
+	pairs, m, d  int
+	x, y         []T // One step of x, and all of y.
+	above, cells []T // Each has m+1 cells.
+	// shares has, for all but the first cell, how much of its cost is due to each of three
+	// neighbours: the one above, the one to the left, and the one between those.
+	shares []T
+}
+
+// group is up to one pair for each lane.
+type group[T Float] struct {
+	first, n  int
+	x, shares []T
+	row       tableRow[T]
+}
+
+func (g *group[T]) rowAt(i int) *tableRow[T] {
+	g.row.x, g.row.shares = part(g.x, i, g.row.d*lanes), part(g.shares, i, g.row.m*3*lanes)
+	return &g.row
+}
+
+// forEachGroup hands the groups to use, in parallel.
+func forEachGroup[T Float](x, y ndarray.In[T], shares []T, use func(*group[T])) {
 	xs, ys := x.Data(), y.Data()
 	pairs, n, m, d := int(x.Shape()[0]), int(x.Shape()[1]), int(y.Shape()[1]), int(x.Shape()[2])
-	size := (n + 1) * (m + 1)
-	ndarray.ParallelFor(pairs, 1024/size, func(start, end int) {
-		a := alignment[T]{n: n, m: m, d: d, cells: make([]cell, size)}
-		for pair := start; pair < end; pair++ {
-			a.x, a.y = part(xs, pair, n*d), part(ys, pair, m*d)
-			a.fill(gamma)
-			use(pair, &a)
+	ndarray.ParallelFor((pairs+lanes-1)/lanes, 1024/(n*m+1), func(start, end int) {
+		vectors := func(count int) []T { return make([]T, count*lanes) }
+		g := group[T]{n: n, x: vectors(n * d), row: tableRow[T]{m: m, d: d, y: vectors(m * d), above: vectors(m + 1), cells: vectors(m + 1)}}
+		for i := start; i < end; i++ {
+			g.first, g.row.pairs, g.shares = i*lanes, min(lanes, pairs-i*lanes), part(shares, i, n*m*3*lanes)
+			for lane := range lanes { // A spare lane repeats the last pair.
+				pair := min(g.first+lane, pairs-1)
+				insert(g.x, part(xs, pair, n*d), lane)
+				insert(g.row.y, part(ys, pair, m*d), lane)
+			}
+			use(&g)
 		}
 	})
 }
 
-// alignment is the table of one pair. Cell (i, j) aligns i steps of x with j steps of y.
-type alignment[T float32 | float64] struct {
-	n, m, d int
-	x, y    []T
-	cells   []cell
-}
-
-// cell stands for every path that leads to it. Its loss is cost - gamma*log(paths), and keeping
-// the two apart saves a logarithm for each cell.
-type cell struct {
-	cost  float64 // Of the best path.
-	paths float64 // How many there are, if each counts for less the more it costs.
-	// The parts of that number that come through two neighbours. The diagonal has the rest.
-	up, left float64
-}
-
-func (c *cell) loss(gamma float64) float64 { return c.cost - gamma*math.Log(c.paths) }
-
-// pathsAt returns what the cell's paths count for beside one of the least cost.
-func (c *cell) pathsAt(least, gamma float64) float64 {
-	if c.cost == least {
-		return c.paths
-	}
-	return c.paths * math.Exp((least-c.cost)/gamma)
-}
-
-func (a *alignment[T]) row(i int) []cell { return part(a.cells, i, a.m+1) }
-
-func (a *alignment[T]) fill(gamma float64) {
-	for i := range a.cells {
-		a.cells[i] = cell{cost: math.Inf(1), paths: 1}
-	}
-	a.cells[0].cost = 0
-	for i := range a.n {
-		above, row, xi := a.row(i), a.row(i+1), part(a.x, i, a.d)
-		for j := range a.m {
-			c, up, left, diagonal := &row[j+1], &above[j+1], &row[j], &above[j]
-			least := min(up.cost, diagonal.cost, left.cost)
-			u, l := up.pathsAt(least, gamma), left.pathsAt(least, gamma)
-			c.cost = least + float64(squaredDistance(xi, part(a.y, j, a.d)))
-			c.paths = u + l + diagonal.pathsAt(least, gamma)
-			c.up, c.left = u/c.paths, l/c.paths
-			if c.paths > 1e100 { // Long sequences have more than a float64 can count.
-				c.cost, c.paths = c.loss(gamma), 1
-			}
-		}
+func insert[T Float](vectors, values []T, lane int) {
+	for i, value := range values {
+		vectors[i*lanes+lane] = value
 	}
 }
 
-// walkBack spreads the loss's gradient from the last cell to the first, and so to dx and dy.
-func (a *alignment[T]) walkBack(seed float64, dx, dy []T) {
-	clear(dx)
-	clear(dy)
-	above, grads := make([]float64, a.m+1), make([]float64, a.m+1)
-	grads[a.m] = seed
-	for i := a.n - 1; i >= 0; i-- {
-		row, xi, dxi := a.row(i+1), part(a.x, i, a.d), part(dx, i, a.d)
-		for j := a.m - 1; j >= 0; j-- {
-			c, grad := row[j+1], grads[j+1]
-			above[j+1] += grad * c.up
-			grads[j] += grad * c.left
-			above[j] += grad * (1 - c.up - c.left)
-			yj, dyj := part(a.y, j, a.d), part(dy, j, a.d)
-			for k := range xi {
-				pull := T(2*grad) * (xi[k] - yj[k])
-				dxi[k] += pull
-				dyj[k] -= pull
-			}
-		}
-		above, grads = grads, above
-		clear(above)
+func extract[T Float](values, vectors []T, lane int, factor T) {
+	for i := range values {
+		values[i] = vectors[i*lanes+lane] * factor
 	}
 }
 
-func squaredDistance[T float32 | float64](a, b []T) (sum T) {
-	for k, value := range b[:len(a)] {
-		sum += (a[k] - value) * (a[k] - value)
+func fill[T Float](values []T, value T) {
+	for i := range values {
+		values[i] = value
 	}
-	return sum
 }
-
-// part returns the i-th run of size elements.
-func part[T any](all []T, i, size int) []T { return all[i*size:][:size] }
