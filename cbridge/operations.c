@@ -11,7 +11,8 @@ ndb_status ndb_array_as_read_only(ndb_array *array, ndb_array **out) {
 
 ndb_status ndb_array_contiguous(ndb_array *array, ndb_array **out) {
   BEGIN_DERIVED(array, out);
-  return ndbGoContiguous(array, out);
+  if (!ndb_is_contiguous(&array->tensor, false)) return ndb_array_clone(array, out);
+  return ndb_array_reshape(array, array->tensor.shape, array->tensor.ndim, out);
 }
 
 ndb_status ndb_array_to(ndb_array *array, ndb_device device, ndb_array **out) {

@@ -17,11 +17,6 @@ func ndbGoAsReadOnly(b *C.ndb_array, out **C.ndb_array) uint32 {
 	return derive(b, out, (*ndarray.Array).AsReadOnly)
 }
 
-//export ndbGoContiguous
-func ndbGoContiguous(b *C.ndb_array, out **C.ndb_array) uint32 {
-	return derive(b, out, (*ndarray.Array).Contiguous)
-}
-
 //export ndbGoTo
 func ndbGoTo(b *C.ndb_array, device C.ndb_device, out **C.ndb_array) uint32 {
 	return derive(b, out, func(a *ndarray.Array) (*ndarray.Array, error) { return a.To(goDevice(device)) })

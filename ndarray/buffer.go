@@ -53,7 +53,7 @@ type watcher struct {
 
 var lastBufferID atomic.Uint64
 
-// spareBuffers are zero. They spare C and Python the collector, which costs more than a small array.
+// spareBuffers are zero. Collecting a buffer would cost more than all else in a small operation.
 var spareBuffers = sync.Pool{New: func() any { return new(buffer) }}
 
 // FromNDAlloc returns an array over memory from alloc, which is kept until its
@@ -167,9 +167,14 @@ func (b *buffer) free() {
 	}
 	b.giveBack()
 	if b.madeForBlock && !b.cameFromBlock.Load() {
-		*b = buffer{}
-		spareBuffers.Put(b)
+		b.recycle()
 	}
+}
+
+// recycle takes a buffer that nothing refers to.
+func (b *buffer) recycle() {
+	*b = buffer{}
+	spareBuffers.Put(b)
 }
 
 func (b *buffer) giveBack() {

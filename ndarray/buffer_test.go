@@ -13,6 +13,7 @@ import (
 	"github.com/x448/float16"
 
 	"github.com/ndbridge/ndbridge/dlpack"
+	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/ndarray"
 )
 
@@ -90,12 +91,12 @@ func TestBadRequestsAreRefused(t *testing.T) {
 }
 
 func TestCPUMemoryIsAlignedAndZerosAreZero(t *testing.T) {
-	for _, size := range []int64{0, 1, 63, 64, 65, 1024, 1025, 1 << 20, 4<<20 - 1, 4 << 20, 9<<20 + 1} {
+	for _, size := range []int64{0, 1, 63, 64, 65, 1024, 1025, 1 << 20, 4<<20 - 1, 4 << 20, 9<<20 + 1, 32 << 20} {
 		for range 2 { // The second may get the memory that the first has dirtied.
 			a, err := ndarray.Zeros([]int64{size}, dlpack.Uint8, dlpack.CPU())
 			require.NoError(t, err)
 			require.True(t, a.IsAligned(64), size)
-			require.True(t, size < 4<<20 || runtime.GOOS != "linux" || a.IsAligned(2<<20), size)
+			require.True(t, size < 4<<20 || runtime.GOOS != "linux" || checked.On || a.IsAligned(2<<20), size)
 			data, err := ndarray.Data[uint8](a)
 			require.NoError(t, err)
 			require.True(t, string(data) == string(make([]byte, size)), size)

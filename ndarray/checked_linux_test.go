@@ -62,7 +62,7 @@ func TestEachMisuseEndsTheProcessAndNamesTheOrigin(t *testing.T) {
 	}
 	for name, misuse := range map[string]func(*testing.T){
 		"small": func(t *testing.T) { afterClose(t, 1) },
-		"large": func(t *testing.T) { afterClose(t, 2<<20) },
+		"large": func(t *testing.T) { afterClose(t, 9<<20) },
 		"pooled": func(t *testing.T) {
 			require.NoError(t, memory.SetAllocator(dlpack.CPU(), memory.NewPool(nil, 1<<20)))
 			afterClose(t, 100)

@@ -206,6 +206,7 @@ func (a *Array) CopyFromBytes(data []byte) error {
 		if err != nil {
 			return err
 		}
+		defer src.buf.recycle()
 		return copyHeld(a, src)
 	})
 }
@@ -218,6 +219,7 @@ func (a *Array) CopyToBytes(data []byte) error {
 	defer a.drop()
 	dst, err := a.overBytes(data)
 	if err == nil {
+		defer dst.buf.recycle()
 		err = copyHeld(dst, a)
 	}
 	return opError("copy to bytes", err)
@@ -235,9 +237,12 @@ func (a *Array) overBytes(data []byte) (*Array, error) {
 
 // scratch lays a row-major array over the caller's memory, as an operand of one
 // copy. It owns nothing: it starts out held, and is never dropped or handed out.
+// Its buffer may be recycled once the copy has returned.
 func scratch(data unsafe.Pointer, shape []int64, dtype dlpack.DType) *Array {
-	a := &Array{buf: &buffer{tensor: dlpack.Tensor{Data: data}}, device: dlpack.CPU(), dtype: dtype}
-	a.buf.refs.Store(1)
+	b := spareBuffers.Get().(*buffer)
+	a := &b.first
+	a.buf, a.device, a.dtype, b.tensor.Data = b, dlpack.CPU(), dtype, data
+	b.refs.Store(1)
 	a.setShape(shape)
 	return a
 }

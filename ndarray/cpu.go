@@ -13,7 +13,7 @@ import (
 
 const (
 	cpuAlignment = 64                      // JAX copies anything less aligned.
-	minMapped    = 2 * system.HugePageSize // Allocations from this size on get a mapping of their own.
+	minHugePaged = 2 * system.HugePageSize // Allocations from this size on ask for huge pages.
 	maxRecycled  = 1024                    // Allocations up to this size are recycled, to save two calls into C.
 )
 
@@ -57,13 +57,20 @@ func (cpuDevice) Alloc(t *dlpack.Tensor, memoryScope string) error {
 			return nil
 		}
 	}
+	alignment := int64(cpuAlignment)
+	if size >= minHugePaged {
+		alignment = system.HugePageSize
+	}
 	chunk := recycled(size).pop()
 	if chunk == nil {
-		if chunk = heapAlloc(heapSize(size)); chunk == nil {
+		if chunk = heapAlloc(roundedSize(size) + alignment); chunk == nil {
 			return cannotAllocate(size)
 		}
 	}
-	t.Data, t.Context = alignUp(chunk, cpuAlignment), chunk
+	t.Data, t.Context = alignUp(chunk, uintptr(alignment)), chunk
+	if size >= minHugePaged {
+		system.PreferHugePages(unsafe.Slice((*byte)(t.Data), size))
+	}
 	return nil
 }
 
@@ -111,8 +118,8 @@ func alignUp(p unsafe.Pointer, alignment uintptr) unsafe.Pointer {
 	return unsafe.Add(p, -uintptr(p)&(alignment-1))
 }
 
-// heapSize is the same for all sizes that share a free list, and leaves room to align.
-func heapSize(size int64) int64 { return (size+cpuAlignment-1)&^(cpuAlignment-1) + cpuAlignment }
+// roundedSize is the same for all sizes that share a free list.
+func roundedSize(size int64) int64 { return (size + cpuAlignment - 1) &^ (cpuAlignment - 1) }
 
 // freeList keeps heap chunks of one size: under 3 MiB for all sizes together. The nil list keeps none.
 type freeList struct {

@@ -53,6 +53,7 @@ func fits(value reflect.Value, dtype dlpack.DType) bool {
 // broadcast copies one host element to all of a held array.
 func (a *Array) broadcast(element unsafe.Pointer, dtype dlpack.DType) error {
 	src := scratch(element, a.shape(), dtype)
+	defer src.buf.recycle()
 	clear(src.strides())
 	return copyHeld(a, src)
 }

@@ -78,7 +78,10 @@ func (a *Array) resolveIndex(axis int, index int64) (int64, error) {
 	if index < -n || index >= n {
 		return 0, errorf(ErrShape, "index %d is out of range for axis %d of length %d", index, axis, n)
 	}
-	return (index + n) % n, nil
+	if index < 0 {
+		index += n
+	}
+	return index, nil
 }
 
 // Rows yields a view of each index along the first axis. It closes each row after the body of

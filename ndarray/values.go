@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/ndbridge/ndbridge/dlpack"
+	"github.com/ndbridge/ndbridge/internal/panics"
 )
 
 // maxCopiedOut bounds the bytes that ToSlice and ToRows ask of Go, which ends the process when
@@ -23,7 +24,9 @@ func ToSlice[T Element](a *Array) ([]T, error) {
 		return nil, opError("to slice", errorf(ErrOutOfMemory, "%d bytes are too many for Go's heap: use Data", a.NumBytes()))
 	}
 	values := make([]T, a.NumElements())
-	if err := copyHeld(scratch(unsafe.Pointer(unsafe.SliceData(values)), a.shape(), a.dtype), a); err != nil {
+	dst := scratch(unsafe.Pointer(unsafe.SliceData(values)), a.shape(), a.dtype)
+	defer dst.buf.recycle()
+	if err := copyHeld(dst, a); err != nil {
 		return nil, opError("to slice", err)
 	}
 	return values, nil
@@ -84,9 +87,10 @@ func PadRows[T Element](value T, rows [][]T) (*Array, error) {
 // At returns one element of an array of T, at any strides and on any device. It takes an index
 // for each axis; a negative one counts from the end. To read many, use [Data] or [ToSlice].
 func At[T Element](a *Array, index ...int64) (value T, err error) {
-	err = withElement[T](a, index, func(element *Array) error {
-		return copyHeld(scratch(unsafe.Pointer(&value), nil, a.dtype), element)
-	})
+	if err = holdAs[T](a); err == nil {
+		defer a.drop()
+		value, err = exchangeElement(a, index, value, false)
+	}
 	return value, opError("at", err)
 }
 
@@ -94,32 +98,54 @@ func At[T Element](a *Array, index ...int64) (value T, err error) {
 // read-only, or in which two indices reach one element.
 func SetAt[T Element](a *Array, value T, index ...int64) error {
 	return a.write("set at", func() error {
-		return withElement[T](a, index, func(element *Array) error {
-			return element.broadcast(unsafe.Pointer(&value), a.dtype)
-		})
+		if err := holdAs[T](a); err != nil {
+			return err
+		}
+		defer a.drop()
+		_, err := exchangeElement(a, index, value, true)
+		return err
 	})
 }
 
-// withElement lends a view of one element.
-func withElement[T Element](a *Array, index []int64, use func(*Array) error) error {
-	if err := holdAs[T](a); err != nil {
-		return err
-	}
-	element := a.share()
-	a.drop()
-	defer func() { element.drop() }()
+// exchangeElement reads one element of a held array of T, or writes value to it.
+func exchangeElement[T Element](a *Array, index []int64, value T, write bool) (T, error) {
 	if len(index) != len(a.shape()) {
-		return errorf(ErrShape, "want %d indices for shape %v, got %d", len(a.shape()), a.shape(), len(index))
+		return value, errorf(ErrShape, "want %d indices for shape %v, got %d", len(a.shape()), a.shape(), len(index))
 	}
+	var skip int64
 	for axis, i := range slices.Backward(index) {
-		inner, err := element.index(axis, i)
+		i, err := a.resolveIndex(axis, i)
 		if err != nil {
-			return err
+			return value, err
 		}
-		element.drop()
-		element = inner
+		skip += i * a.strides()[axis] * int64(unsafe.Sizeof(value))
 	}
-	return use(element)
+	if a.device.Type != dlpack.DeviceCPU {
+		return exchangeOnDevice(a, skip, value, write)
+	}
+	// As bytes, since the element may be misaligned.
+	to := unsafe.Slice((*byte)(unsafe.Pointer(&value)), unsafe.Sizeof(value))
+	from := unsafe.Slice((*byte)(unsafe.Add(a.data(), skip)), len(to))
+	if write {
+		to, from = from, to
+	}
+	err := panics.OnFault(func() { copy(to, from) })
+	return value, err
+}
+
+func exchangeOnDevice[T Element](a *Array, skip int64, value T, write bool) (T, error) {
+	if a.offset+skip < 0 && !a.device.IsAddressable() {
+		return value, errorf(ErrDevice, "the element lies before the opaque handle on %v", a.device)
+	}
+	element := a.newView(nil)
+	defer element.drop()
+	element.offset += skip
+	to, from := scratch(unsafe.Pointer(&value), nil, a.dtype), element
+	if write {
+		to, from = from, to
+	}
+	err := copyHeld(to, from)
+	return value, err
 }
 
 // holdAs holds an array of T.

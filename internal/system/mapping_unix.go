@@ -21,7 +21,7 @@ func MapZeros(size int64) (Mapping, error) {
 	m, err := mapPages(-1, size+HugePageSize, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err == nil {
 		m.Data = unsafe.Add(m.start, -uintptr(m.start)&(HugePageSize-1))
-		preferHugePages(unsafe.Slice((*byte)(m.Data), size))
+		PreferHugePages(unsafe.Slice((*byte)(m.Data), size))
 	}
 	return m, err
 }

@@ -9,8 +9,8 @@ import (
 // Without this flag, Linux refuses to map a file that is larger than memory.
 const mapWithoutReserving = unix.MAP_NORESERVE
 
-// preferHugePages is only advice: a kernel without huge pages gives small ones.
-func preferHugePages(pages []byte) { _ = unix.Madvise(pages, unix.MADV_HUGEPAGE) }
+// PreferHugePages is only advice: a kernel without huge pages gives small ones.
+func PreferHugePages(pages []byte) { _ = unix.Madvise(pages, unix.MADV_HUGEPAGE) }
 
 // Memory returns the machine's total and free memory, in bytes.
 func Memory() (total, free int64, err error) {

@@ -9,7 +9,8 @@ import (
 
 const mapWithoutReserving = 0
 
-func preferHugePages([]byte) {}
+// PreferHugePages does nothing.
+func PreferHugePages([]byte) {}
 
 // Memory is not supported.
 func Memory() (total, free int64, err error) {

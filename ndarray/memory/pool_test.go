@@ -86,7 +86,7 @@ func TestPoolKeepsArraysApartAndItsBooksExact(t *testing.T) {
 
 // BenchmarkBatch allocates and frees a batch of 6 MB.
 func BenchmarkBatch(b *testing.B) {
-	const size, pageSize = 6_000_000, 4096
+	const size, pageSize = 40_000_000, 4096
 	b.Run("pooled", func(b *testing.B) {
 		pool := memory.NewPool(nil, 1<<26)
 		defer pool.Close()

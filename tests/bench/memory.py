@@ -10,7 +10,7 @@ from _timing import best_times, duration, print_table
 
 import ndbridge
 
-BATCH = 6_000_000
+BATCH = 40_000_000
 ROOT = Path(__file__).parents[2]
 
 
@@ -43,7 +43,7 @@ def pool_rows(go):
         ("Go", go["Batch/pooled"], go["Batch/fresh"]),
         ("Python", times["pooled"], fresh),
     ):
-        label = f"Pooled 6 MB batch, {language}"
+        label = f"Pooled 40 MB batch, {language}"
         rows.append(comparison(label, pooled, "fresh and touched", unpooled, 0.01))
         rows.append(comparison(label, pooled, "`np.empty`", times["numpy"], 1))
     return rows

@@ -1,13 +1,19 @@
 """Iterating over an Array, and what may pass for a Python number or for bytes."""
 
 import functools
-import re
+import itertools
+import operator
 import struct
 from collections.abc import Hashable, Iterator
 from typing import Any
 
 from .. import _frameworks
 from .._core import Array
+
+# The dtypes whose elements a memoryview can read.
+_IN_MEMORYVIEW = {"bool", "float32", "float64"} | {
+    f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
+}
 
 
 def element(array: Array) -> Any:
@@ -16,6 +22,8 @@ def element(array: Array) -> Any:
         raise TypeError(
             f"only a 0-d array is a number or a truth value, and this has shape {array.shape}"
         )
+    if array.dtype in _IN_MEMORYVIEW and array.device == "cpu":
+        return memoryview(array)[()]
     family = array.dtype.replace("bcomplex", "complex")
     kind = next((k for k in ("int", "uint", "complex") if family.startswith(k)), "float")
     widest = "complex128" if kind == "complex" else f"{kind}64"
@@ -40,7 +48,7 @@ def to_complex(array: Array) -> complex:
 
 def iterate(array: Array) -> Iterator[Array]:
     """Iterate over views along the first axis."""
-    return map(array.__getitem__, range(len(array)))
+    return map(operator.getitem, itertools.repeat(array), range(len(array)))
 
 
 def _check_meaning(value: Any) -> None:
@@ -59,14 +67,6 @@ def check_number(value: Any, may_be_complex: bool) -> None:
     dtype = getattr(value, "dtype", None)
     if not may_be_complex and isinstance(dtype, Hashable) and _is_complex(dtype):
         raise TypeError(f"want a real number, got {dtype}: its imaginary part would be lost")
-
-
-def check_bytes(value: Any) -> None:
-    """Refuse a buffer whose bytes are not its values."""
-    _check_meaning(value)
-    with memoryview(value) as view:
-        if "O" in re.sub(":[^:]*:", "", view.format):  # Without the names of fields.
-            raise TypeError("want bytes, got the addresses of Python objects: convert the elements")
 
 
 def plain_number(value: Any) -> complex:
