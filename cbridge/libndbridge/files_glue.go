@@ -288,6 +288,72 @@ func init() {
 			},
 		},
 		&call.Function{
+			Key:        "files.encode(ys[s][M][s][s])(y)",
+			Name:       "encode",
+			Symbols:    0,
+			ResultSize: 16,
+			Params: []call.Param{
+				{Name: "name"},
+				{Name: "format"},
+				{Name: "names"},
+				{Name: "tensors"},
+				{Name: "keys"},
+				{Name: "values"},
+			},
+			Body: func(c *call.Call) {
+				a1 := call.Numbers[byte](c, 0, c.Arguments(), _dlpack.Uint8)
+				a2 := string(c.String(1, c.Arguments().At(16)))
+				first4, count5 := c.List(2, c.Arguments().At(32))
+				a3 := make([]string, count5)
+				for i6 := range count5 {
+					ok7 := c.OK()
+					a8 := string(c.String(2, first4.At(i6*16)))
+					if ok7 && !c.OK() {
+						c.Locate("[%d]", i6)
+					}
+					a3[i6] = a8
+				}
+				first10, count11 := c.List(3, c.Arguments().At(48))
+				a9 := make([]*_ndarray.Array, count11)
+				for i12 := range count11 {
+					ok13 := c.OK()
+					a14 := c.Array(3, first10.At(i12*8))
+					a14 = c.ReadOnly(a14)
+					if ok13 && !c.OK() {
+						c.Locate("[%d]", i12)
+					}
+					a9[i12] = a14
+				}
+				first16, count17 := c.List(4, c.Arguments().At(64))
+				a15 := make([]string, count17)
+				for i18 := range count17 {
+					ok19 := c.OK()
+					a20 := string(c.String(4, first16.At(i18*16)))
+					if ok19 && !c.OK() {
+						c.Locate("[%d]", i18)
+					}
+					a15[i18] = a20
+				}
+				first22, count23 := c.List(5, c.Arguments().At(80))
+				a21 := make([]string, count23)
+				for i24 := range count23 {
+					ok25 := c.OK()
+					a26 := string(c.String(5, first22.At(i24*16)))
+					if ok25 && !c.OK() {
+						c.Locate("[%d]", i24)
+					}
+					a21[i24] = a26
+				}
+				if !c.Ready() {
+					return
+				}
+				out := c.Results()
+				r27, err := _files.Encode(a1, a2, a3, a9, a15, a21)
+				slot := out.Begin(err)
+				call.PutNumbers(out, slot, r27)
+			},
+		},
+		&call.Function{
 			Key:        "files.descriptor(y)(q)",
 			Name:       "descriptor",
 			Symbols:    0,

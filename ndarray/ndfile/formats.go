@@ -21,6 +21,9 @@ import (
 // prefixSize covers the magic and version of .npy, and the header length of safetensors.
 const prefixSize = 8
 
+// signatureSize is enough to tell the formats apart. No file is shorter.
+const signatureSize = prefixSize + 1
+
 // errBigEndian keeps such a processor from reading and writing every number backwards.
 var errBigEndian = fmt.Errorf("files on a big-endian processor: %w", errors.ErrUnsupported)
 
@@ -39,7 +42,7 @@ func (s *source) decodeByContent() (*File, error) {
 	if cpu.IsBigEndian {
 		return nil, errBigEndian
 	}
-	prefix, err := s.peek(prefixSize + 1) // No file is shorter.
+	prefix, err := s.peek(signatureSize)
 	switch {
 	case err != nil:
 		return nil, err

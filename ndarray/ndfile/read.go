@@ -110,17 +110,24 @@ func (f fileAlloc) AllocData(t *dlpack.Tensor) error {
 
 func (fileAlloc) FreeData(t *dlpack.Tensor) { t.Context.(system.Mapping).Unmap() }
 
-// read jumps about in an unknown reader only to leave tensors out. Seeking may cost
-// much: a decompressor starts again from its first byte.
+// read jumps about in an unknown reader only to leave out members of an archive. Going
+// back may cost much: a decompressor starts again from its first byte.
 func (r request) read(reader io.Reader) (*File, error) {
 	s := &source{request: r, stream: reader, end: unknownEnd}
 	seeker, canSeek := reader.(io.ReadSeeker)
 	file := parallelReader(reader)
-	if !canSeek || file == nil && r.wantsAll() {
+	if canSeek && file == nil {
+		prefix, err := s.peek(signatureSize)
+		if err != nil {
+			return nil, err
+		}
+		canSeek = !r.wantsAll() && (isZip(prefix) || isTorchTar(prefix))
+	}
+	if !canSeek {
 		return s.decode()
 	}
 	start, err := seeker.Seek(0, io.SeekCurrent)
-	if err != nil {
+	if start -= int64(len(s.peeked)); err != nil {
 		return s.decode()
 	}
 	end, err := seeker.Seek(0, io.SeekEnd)

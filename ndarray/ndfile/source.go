@@ -104,7 +104,7 @@ func (s *source) mayReadAhead() int {
 
 func (s *source) readFull(p []byte) (n int, err error) {
 	// Each read of a stream may be a call of Python, or of the system.
-	if ahead := s.mayReadAhead(); s.file == nil && len(s.peeked) < len(p) && len(p) < ahead {
+	if ahead := s.mayReadAhead(); s.file == nil && s.wantsAll() && len(s.peeked) < len(p) && len(p) < ahead {
 		if err := s.peekMore(ahead); err != nil {
 			return 0, err
 		}
@@ -163,7 +163,7 @@ func (s *source) readBytes(size int64, what string) (data []byte, err error) {
 	return data, err
 }
 
-// skip passes over bytes. Only a stream has to read them.
+// skip passes over bytes. Only a stream that cannot seek has to read them.
 func (s *source) skip(size int64, what string) error {
 	if err := s.require(size, what); err != nil {
 		return err
@@ -173,11 +173,15 @@ func (s *source) skip(size int64, what string) error {
 	if s.file != nil {
 		return nil
 	}
-	scrap := make([]byte, min(size-known, firstPiece))
-	for done := known; done < size; {
+	done := known
+	if size-done > 4096 && s.seek(size-done-1) { // Reading the last byte shows that it is there.
+		done = size - 1
+	}
+	scrap := make([]byte, min(size-done, firstPiece))
+	for done < size {
 		n, err := io.ReadFull(s.stream, scrap[:min(size-done, firstPiece)])
 		if done += int64(n); isEnd(err) {
-			return truncated(what, size, done)
+			return badFile("truncated: %s needs %d bytes: %w", what, size, io.ErrUnexpectedEOF)
 		} else if err != nil {
 			return err
 		}
@@ -186,13 +190,13 @@ func (s *source) skip(size int64, what string) error {
 }
 
 // canUnread reports whether reading past the end of the file can be undone.
-func (s *source) canUnread() bool { return s.file != nil || s.unread(0) }
+func (s *source) canUnread() bool { return s.file != nil || s.seek(0) }
 
-// unread moves a stream back, if it can seek.
-func (s *source) unread(count int64) bool {
+// seek moves a stream by so many bytes, if it can.
+func (s *source) seek(count int64) bool {
 	seeker, ok := s.stream.(io.Seeker)
 	if ok {
-		_, err := seeker.Seek(-count, io.SeekCurrent)
+		_, err := seeker.Seek(count, io.SeekCurrent)
 		ok = err == nil
 	}
 	return ok

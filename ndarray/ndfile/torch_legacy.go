@@ -43,7 +43,7 @@ func (s *source) decodeLegacyTorch() (*File, error) {
 	if err := s.takeStorages(c, keys, content); err != nil {
 		return nil, err
 	}
-	if extra := int64(len(s.peeked)); s.file == nil && extra > 0 && !s.unread(extra) {
+	if extra := int64(len(s.peeked)); s.file == nil && extra > 0 && !s.seek(-extra) {
 		return nil, fmt.Errorf("cannot seek back over the %d bytes that follow the checkpoint", extra)
 	}
 	return c.newFile(content, s.offset)

@@ -44,7 +44,7 @@ func (s *source) spoolZip(memory *spool) error {
 			return err
 		}
 		if length, _ := search.upTo(memory.size); length > 0 { // Reading memory cannot fail.
-			if length < memory.size && !s.unread(memory.size-length) {
+			if length < memory.size && !s.seek(length-memory.size) {
 				return badFile("more data follows the zip archive, which must come last in a stream that cannot seek")
 			}
 			memory.size = length

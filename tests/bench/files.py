@@ -134,12 +134,13 @@ WAYS = {
 
 def reads(folder, size, generator, rounds, pattern):
     for label, write, peer, target in formats(size, generator):
-        if not re.search(pattern, label):
+        ways = {name: way for name, way in WAYS.items() if re.search(pattern, f"{label}, {name}")}
+        if not ways:
             continue
         with (path := folder / "data").open("wb") as file:
             write(file)
             os.fsync(file.fileno())
-        for name, way in WAYS.items():
+        for name, way in ways.items():
             pairs = [
                 [read_time(f, way, path) for f in (ndbridge.load, peer)] for _ in range(rounds)
             ]
@@ -180,7 +181,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[1, 128, 2048], help="in MiB")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32))
-    parser.add_argument("--reads", metavar="PATTERN", help="time only the reads of these files")
+    parser.add_argument("--reads", metavar="PATTERN", help="time only the reads that match")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         print_reads(Path(scratch), options.sizes, options.seed, options.reads or "")

@@ -98,6 +98,22 @@ func Save(path []byte, format string, names []string, tensors []*ndarray.Array, 
 	return classify(ndfile.Options{Format: format}.Save(string(path), pack(names, tensors, keys, values)))
 }
 
+// Encode returns what Save would write to a stream of this name.
+//
+//ndbridge:export tensors=readonly
+func Encode(name []byte, format string, names []string, tensors []*ndarray.Array, keys, values []string) ([]byte, error) {
+	file := namedBuffer{name: string(name)}
+	err := ndfile.Options{Format: format}.Write(&file, pack(names, tensors, keys, values))
+	return file.Bytes(), classify(err)
+}
+
+type namedBuffer struct {
+	bytes.Buffer
+	name string
+}
+
+func (b *namedBuffer) Name() string { return b.name }
+
 // Descriptor returns the descriptor of this process that a path such as /dev/stdout names, or -1.
 //
 //ndbridge:export

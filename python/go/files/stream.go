@@ -13,7 +13,8 @@ import (
 )
 
 // Stream loads or saves one file through a Python file object. It yields whenever it
-// would read, write or seek, and waits while Python does so.
+// would read, write or seek, and waits while Python does so. A callback would be quicker, but a
+// file object may switch greenlets, which must not happen while Go's frames are on the stack.
 //
 //ndbridge:export
 type Stream struct {

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, TypeGuard
 
 from .. import _frameworks
 from .._array.names import dtype_code
@@ -47,9 +47,13 @@ def _merged(*parts: dict[str, Array]) -> Tensors:
     return result
 
 
+def _is_path(value: object) -> TypeGuard[_Path]:
+    return isinstance(value, (str, bytes)) or hasattr(value, "__fspath__")
+
+
 def _encode(path: object, method: str) -> bytes | None:
     """Return None for a file object, which must have this method."""
-    if not isinstance(path, str | bytes | os.PathLike):
+    if not _is_path(path):
         if hasattr(path, method):
             return None
         raise TypeError(f"want a path or a binary file with {method}(), got {type(path).__name__}")
@@ -150,7 +154,7 @@ def save(
     encoded, content = _encode(path, "write"), _gather(array_or_dict, metadata)
     if encoded is None:
         name = getattr(path, "name", None)
-        encoded = os.fsencode(name) if isinstance(name, str | bytes | os.PathLike) else b""
+        encoded = os.fsencode(name) if _is_path(name) else b""
         streams.save(path, encoded, format or "", content)
     elif streams.can_block(encoded):
         with streams.open_unbuffered(encoded, "w") as file:

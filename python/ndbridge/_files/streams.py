@@ -12,6 +12,8 @@ from .._go import files as go
 # Names and tensors, of which a lone array has only the second, then the metadata.
 Saved: TypeAlias = tuple[list[str], list[Array], list[str], list[str]]
 
+_SMALL = 1 << 20  # Up to so many bytes, one more copy costs less than taking turns with Go.
+
 
 def can_block(path: bytes) -> bool:
     """Tell a pipe, socket or device. Python waits for those, since it heeds Ctrl-C meanwhile."""
@@ -43,6 +45,9 @@ def _wait(file: Any, event: int) -> None:
 
 
 def _read(file: Any, size: int) -> Any:
+    # read would wait for all the bytes, and Go asks for more than a zip archive may have left.
+    if type(file) in (io.BufferedReader, io.BufferedRWPair) and (arrived := file.read1(size)):
+        return arrived
     while (data := file.read(size)) is None:
         _wait(file, select.POLLIN)
     if len(data) > size:
@@ -50,7 +55,7 @@ def _read(file: Any, size: int) -> Any:
     return data
 
 
-def _write(file: Any, data: bytearray) -> None:
+def _write(file: Any, data: bytes | bytearray) -> None:
     if not isinstance(file, io.RawIOBase):  # Only those may write a part.
         file.write(data)
         return
@@ -72,9 +77,13 @@ def _is_seekable(file: Any) -> bool:
 def _load_in_memory(file: io.BytesIO, request: go.Request) -> go.Loaded:
     """Let Go read the bytes where they are, which saves a copy."""
     start = file.tell()
-    # getbuffer copies borrowed bytes, though only once. getvalue may copy for every file.
-    with file.getbuffer() if start else memoryview(file.getvalue()) as whole, whole[start:] as rest:
-        loaded, size = go.load_bytes(rest, request)
+    if (
+        start
+    ):  # getbuffer copies borrowed bytes, though only once. getvalue may copy for every file.
+        with file.getbuffer() as whole, whole[start:] as rest:
+            loaded, size = go.load_bytes(rest, request)
+    else:
+        loaded, size = go.load_bytes(file.getvalue(), request)
     file.seek(start + size)
     return loaded
 
@@ -113,10 +122,13 @@ def load(file: Any, request: go.Request) -> go.Loaded:
 def save(file: Any, name: bytes, format: str, content: Saved) -> None:
     """Write one file at the current position, and flush it."""
     _require_binary(file)
-    with go.Stream() as stream, stream.save(name, format, *content) as steps:
-        for size, _ in steps:
-            piece = bytearray(size)  # A new one each time, since the file may keep it.
-            stream.take(piece)
-            _write(file, piece)
+    if sum([tensor.nbytes for tensor in content[1]]) <= _SMALL:
+        _write(file, go.encode(name, format, *content))
+    else:
+        with go.Stream() as stream, stream.save(name, format, *content) as steps:
+            for size, _ in steps:
+                piece = bytearray(size)  # A new one each time, since the file may keep it.
+                stream.take(piece)
+                _write(file, piece)
     if hasattr(file, "flush"):
         file.flush()

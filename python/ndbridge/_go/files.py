@@ -15,7 +15,7 @@ import typing as _typing
 
 from ndbridge import _calls
 
-__all__ = ["Request", "Loaded", "Step", "Stream", "load", "load_bytes", "load_descriptor", "save", "descriptor"]
+__all__ = ["Request", "Loaded", "Step", "Stream", "load", "load_bytes", "load_descriptor", "save", "encode", "descriptor"]
 
 _go = _calls.stock_library()
 
@@ -52,7 +52,8 @@ class Step(_typing.NamedTuple):
 
 class Stream(_calls.Object):
     """Stream loads or saves one file through a Python file object. It yields whenever it
-    would read, write or seek, and waits while Python does so.
+    would read, write or seek, and waits while Python does so. A callback would be quicker, but a
+    file object may switch greenlets, which must not happen while Go's frames are on the stack.
     """
 
     @_go.define({
@@ -211,6 +212,23 @@ def load_descriptor(descriptor: int, start: int, end: int, request: Request | _t
 })
 def save(path: _calls.Bytes | _calls.TensorLike, format: _calls.Text, names: _typing.Iterable[_calls.Text], tensors: _typing.Iterable[_calls.TensorLike], keys: _typing.Iterable[_calls.Text], values: _typing.Iterable[_calls.Text]) -> None:
     """Save writes what [Load] returns, except that one array comes as tensors without names."""
+
+
+@_go.define({
+    "role": "function",
+    "parameters": [
+        {"name": "name", "kind": "bytes"},
+        {"name": "format", "kind": "str"},
+        {"name": "names", "kind": "list", "element": {"kind": "str"}},
+        {"name": "tensors", "kind": "list", "element": {"kind": "array"}, "read_only": True},
+        {"name": "keys", "kind": "list", "element": {"kind": "str"}},
+        {"name": "values", "kind": "list", "element": {"kind": "str"}},
+    ],
+    "results": [{"name": "result", "kind": "bytes"}],
+    "instances": [("files.encode(ys[s][M][s][s])(y)", lambda: [])],
+})
+def encode(name: _calls.Bytes | _calls.TensorLike, format: _calls.Text, names: _typing.Iterable[_calls.Text], tensors: _typing.Iterable[_calls.TensorLike], keys: _typing.Iterable[_calls.Text], values: _typing.Iterable[_calls.Text]) -> bytes:
+    """Encode returns what Save would write to a stream of this name."""
 
 
 @_go.define({

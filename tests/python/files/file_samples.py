@@ -76,7 +76,7 @@ class Watched(io.RawIOBase):
         return self.can_seek
 
     def seek(self, *arguments):
-        return self.file.seek(*arguments)
+        return (self.file if self.can_seek else super()).seek(*arguments)
 
 
 def every_way(path, **options):

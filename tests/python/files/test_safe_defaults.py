@@ -1,5 +1,6 @@
 """Checksums, choosing tensors, suffixes, and the advice that errors give."""
 
+import contextlib
 import copy
 import gzip
 import io
@@ -88,6 +89,15 @@ def test_only_reads_nothing_else(path, format):
     for only, cause in [("d", 'starts with "d"'), (["b.x", "b."], 'has the name "b."')]:
         with pytest.raises(ValueError, match=cause):
             ndbridge.load(path, only=only)
+
+
+@pytest.mark.parametrize("format", ["safetensors", "legacy"])
+def test_only_through_a_decompressor_that_cannot_go_back(path, format):
+    write(path, format)
+    for end, outcome in [(None, contextlib.nullcontext()), (-9, pytest.raises(ValueError))]:
+        packed = gzip.compress(path.read_bytes()[:end], 0)
+        with gzip.open(Watched(packed, seekable=False)) as file, outcome:
+            assert values(ndbridge.load(file, only=["b.y"])) == {"b.y": [1]}
 
 
 def test_only_keeps_the_metadata_and_shared_storage(reload):

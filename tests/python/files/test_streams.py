@@ -127,12 +127,13 @@ def test_compressed_files_and_members_of_archives(tmp_path, format):
 
 @every_format
 @pytest.mark.parametrize("blocking", [True, False])
-def test_a_pipe_that_stays_open(format, blocking):
+@pytest.mark.parametrize("wrap", [lambda file: file, io.BufferedReader])
+def test_a_pipe_that_stays_open(format, blocking, wrap):
     reader, writer = (io.FileIO(fd, mode) for fd, mode in zip(os.pipe(), "rw", strict=True))
     os.set_blocking(reader.fileno(), blocking)
     os.set_blocking(writer.fileno(), blocking)
     with reader, writer, meanwhile(lambda: save(writer, format)):
-        assert np.array_equal(load(reader), LARGE)
+        assert np.array_equal(load(wrap(reader)), LARGE)
 
 
 class Minimal:
