@@ -17,14 +17,12 @@ def download(name: str, path: Path) -> None:
 def compile_module(module: Any, path: Path) -> None:
     import torch
 
-    # Inputs that are exported by keyword keep their names.
+    from ndbridge._export import export_model
+
     names = "input_ids", "attention_mask", "token_type_ids"
     example = {name: torch.ones(8, 128, dtype=torch.int64) for name in names}
     axes = {0: torch.export.Dim("texts", max=1024), 1: torch.export.Dim("tokens", max=512)}
-    shapes = dict.fromkeys(names, axes)
-    with torch.no_grad():
-        program = torch.export.export(module, (), example, dynamic_shapes=shapes)
-        torch._inductor.aoti_compile_and_package(program, package_path=str(path))
+    export_model(module, path, example, dynamic_shapes=dict.fromkeys(names, axes))
 
 
 def make(name: str, path: Path) -> None:

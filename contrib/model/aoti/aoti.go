@@ -1,17 +1,14 @@
-// Package aoti runs, in this process, a model that
-// torch._inductor.aoti_compile_and_package has compiled for the CPU.
+// Package aoti runs, in this process, a torch model that ndbridge.export_model has compiled
+// to a .pt2 file.
 //
-// A bad value in an input, such as a token id past the vocabulary, can abort the whole
-// process. If you cannot rule that out, run the model in a worker of package
-// [github.com/ndbridge/ndbridge/contrib/model/python]. Names, dtypes, lengths and strides
-// are all checked before the model runs.
+// Names, dtypes and lengths are checked before the model runs. A bad value, such as a token
+// id past the vocabulary, fails that one call. A context is heeded until the run starts.
 //
-// libtorch is found at run time: from [WithLibrary], from NDBRIDGE_LIBTORCH in the
-// environment, or in the torch package of the python3 on the PATH.
+// A process has one team of OpenMP threads, as large as OMP_NUM_THREADS says. A run that finds
+// it busy uses only its caller's thread.
 //
-// An input that was exported by keyword has that name. The archive does not record the
-// others' names, so they are input0, input1 and so on. Outputs are named by their keys in
-// a dict, or else output0, output1 and so on. A context is heeded until the run starts.
+// libtorch is found at run time: from [WithLibrary], from NDBRIDGE_LIBTORCH in the environment,
+// beside the program, in the torch package of the python3 on the PATH, or by the system's search.
 package aoti
 
 import (

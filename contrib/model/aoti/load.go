@@ -45,9 +45,13 @@ func loadTorch(path string) error {
 		"aoti_torch_get_sizes":               &torch.get_shape,
 		"aoti_torch_get_strides":             &torch.get_strides,
 		"aoti_torch_delete_tensor_object":    &torch.release,
+		"aoti_torch_clone":                   &torch.clone,
+		"omp_get_max_threads":                &torch.get_threads,
+		"omp_set_num_threads":                &torch.set_threads,
 	}); err != nil {
 		return err
 	}
+	torch.start_thread = (*[0]byte)(library.Symbol("torch_get_num_threads"))
 	for _, dtype := range []dlpack.DType{
 		dlpack.Bool, dlpack.Int8, dlpack.Int16, dlpack.Int32, dlpack.Int64, dlpack.Uint8, dlpack.Uint16, dlpack.Uint32, dlpack.Uint64,
 		dlpack.Float16, dlpack.BFloat16, dlpack.Float32, dlpack.Float64, dlpack.Complex32, dlpack.Complex64, dlpack.Complex128,
@@ -75,6 +79,7 @@ type compiled struct {
 	engine.Signature
 	program *archive.Program
 	gate    engine.Gate
+	threads scheduler
 	turns   chan struct{} // Holds a token for each instance of the model that is running.
 	calls   sync.Pool
 
@@ -101,18 +106,17 @@ func open(path string, s settings) (model.Model, error) {
 		instances = 1
 	}
 	m := &compiled{program: program, turns: make(chan struct{}, instances), c: new(C.ndb_aoti_model)}
-	m.calls.New = func() any {
-		return &call{tensors: make([]C.ndb_aoti_tensor, len(program.Inputs)+len(program.Outputs)+1), message: new(message)}
-	}
+	m.calls.New = m.newCall
+	m.threads.alone = program.OneThread
 	for _, in := range program.Inputs {
-		if _, known := dtypeCodes[in.DType]; !known {
-			return nil, fmt.Errorf("%w: input %v", errors.ErrUnsupported, in.Spec)
+		if _, known := dtypeCodes[in.Spec().DType]; !known {
+			return nil, fmt.Errorf("%w: input %q is of %s", errors.ErrUnsupported, in.Name, in.DType)
 		}
-		m.In = append(m.In, in.Spec)
+		m.In = append(m.In, in.Spec())
 	}
 	for _, out := range program.Outputs {
 		if out.Name != "" {
-			m.Out = append(m.Out, out)
+			m.Out = append(m.Out, out.Spec())
 		}
 	}
 	if err := m.load(file); err != nil {
@@ -140,10 +144,12 @@ func (m *compiled) load(from *archive.Archive) error {
 		"AOTInductorModelContainerCreateWithDevice": &m.c.create,
 		"AOTInductorModelContainerRun":              &m.c.run,
 		"AOTInductorModelContainerDelete":           &m.c.destroy,
+		"AOTInductorModelContainerGetNumInputs":     &m.c.count_inputs,
+		"AOTInductorModelContainerGetNumOutputs":    &m.c.count_outputs,
 	})
 	var text message
-	if err == nil && C.ndb_aoti_create(m.c, C.size_t(cap(m.turns)), &text[0]) != 0 {
-		err = text.asError()
+	if err == nil && C.ndb_aoti_create(m.c, C.size_t(cap(m.turns)), C.size_t(len(m.In)), C.size_t(len(m.program.Outputs)), &text[0]) != 0 {
+		err = errors.New(text.String())
 	}
 	if err != nil {
 		m.library.Close()
@@ -154,7 +160,7 @@ func (m *compiled) load(from *archive.Archive) error {
 // message is where C describes a failure.
 type message [C.NDB_AOTI_MESSAGE_SIZE]C.char
 
-func (m *message) asError() error { return errors.New(C.GoString(&m[0])) }
+func (m *message) String() string { return C.GoString(&m[0]) }
 
 func (m *compiled) Close() error {
 	m.gate.Close(m.release)

@@ -7,6 +7,7 @@ import "C"
 
 import (
 	"context"
+	"errors"
 	"unsafe"
 
 	"github.com/ndbridge/ndbridge/contrib/model"
@@ -21,6 +22,8 @@ type call struct {
 	layout  archive.Layout
 	tensors []C.ndb_aoti_tensor // The inputs, then the outputs. Never empty.
 	message *message
+	execute func(withTeam bool) // Runs the model, and sets failed.
+	failed  bool
 }
 
 func (m *compiled) Run(ctx context.Context, inputs model.Tensors) (model.Tensors, error) {
@@ -44,7 +47,8 @@ func (m *compiled) run(ctx context.Context, inputs model.Tensors) (model.Tensors
 		c.loan.End()
 		m.calls.Put(c)
 	}()
-	if err := m.lend(c, inputs); err != nil {
+	inputBytes, err := m.lend(c, inputs)
+	if err != nil {
 		return nil, err
 	}
 	select {
@@ -52,18 +56,29 @@ func (m *compiled) run(ctx context.Context, inputs model.Tensors) (model.Tensors
 	case <-ctx.Done():
 		return nil, engine.ContextError(ctx)
 	}
-	failed := C.ndb_aoti_run(m.c, &c.tensors[0], C.size_t(len(m.In)), C.size_t(len(m.program.Outputs)), &c.message[0])
+	err = m.threads.run(ctx, inputBytes, c.execute)
 	<-m.turns
-	if failed != 0 {
-		return nil, engine.Mark(model.ErrFailed, c.message.asError())
+	if err != nil {
+		return nil, err
 	}
-	results := c.tensors[len(m.In):]
-	return engine.Collect(m.program.Outputs, func(i int) (*ndarray.Array, error) { return m.output(c, &results[i]) })
+	if c.failed {
+		return nil, engine.Mark(model.ErrFailed, errors.New(m.program.Explain(c.message.String())))
+	}
+	return m.collect(c)
 }
 
-func (m *compiled) lend(c *call, inputs model.Tensors) error {
+func (m *compiled) newCall() any {
+	inputs, outputs := len(m.program.Inputs), len(m.program.Outputs)
+	c := &call{tensors: make([]C.ndb_aoti_tensor, inputs+outputs+1), message: new(message)}
+	c.execute = func(withTeam bool) {
+		c.failed = C.ndb_aoti_run(m.c, C.bool(withTeam), &c.tensors[0], C.size_t(inputs), C.size_t(outputs), &c.message[0]) != 0
+	}
+	return c
+}
+
+func (m *compiled) lend(c *call, inputs model.Tensors) (bytes int64, err error) {
 	if err := m.program.Fit(&c.layout, inputs); err != nil {
-		return err
+		return 0, err
 	}
 	for i := range m.program.Inputs {
 		in, strides := &m.program.Inputs[i], c.layout.Strides[i]
@@ -73,14 +88,35 @@ func (m *compiled) lend(c *call, inputs model.Tensors) error {
 		}
 		lent, err := lend(inputs[in.Name], strides)
 		if err != nil {
-			return engine.InputError(in.Name, err)
+			return 0, engine.InputError(in.Name, err)
 		}
 		t := &c.tensors[i]
-		t.data, t.dtype, t.ndim = lent.Data, dtypeCodes[in.DType], C.int64_t(len(strides))
+		t.data, t.dtype, t.ndim = lent.Data, dtypeCodes[lent.DType], C.int64_t(len(strides))
 		copy(axes(&t.shape, t.ndim), lent.Shape)
 		copy(axes(&t.strides, t.ndim), strides)
+		bytes += lent.NumBytes()
 	}
-	return nil
+	return bytes, nil
+}
+
+// collect takes every output, even after one has failed, so that none is left unfreed.
+func (m *compiled) collect(c *call) (outputs model.Tensors, failure error) {
+	outputs = make(model.Tensors, len(m.Out))
+	for i := range m.program.Outputs {
+		name, t := m.program.Outputs[i].Name, &c.tensors[len(m.In)+i]
+		if t.handle == nil {
+			continue
+		}
+		var err error
+		if outputs[name], err = m.output(c, t); err != nil {
+			failure = engine.OutputError(name, err)
+		}
+	}
+	if failure != nil {
+		_ = outputs.Close()
+		return nil, failure
+	}
+	return outputs, nil
 }
 
 func axes(values *[C.NDB_AOTI_MAX_DIMS]C.int64_t, count C.int64_t) []int64 {
@@ -89,9 +125,6 @@ func axes(values *[C.NDB_AOTI_MAX_DIMS]C.int64_t, count C.int64_t) []int64 {
 
 func (m *compiled) output(c *call, t *C.ndb_aoti_tensor) (*ndarray.Array, error) {
 	handle := t.handle
-	if handle == nil {
-		return nil, nil
-	}
 	m.users.Add(1)
 	return c.loan.Output(t.data, axes(&t.shape, t.ndim), axes(&t.strides, t.ndim), codeDTypes[t.dtype], func() {
 		C.ndb_aoti_release(handle)

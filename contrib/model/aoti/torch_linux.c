@@ -22,9 +22,23 @@ static int fail_in_model(const ndb_aoti_model *model, char *message) {
   return fail(message, text);
 }
 
-int ndb_aoti_create(ndb_aoti_model *model, size_t instances, char *message) {
-  if (!model->create(&model->container, instances, "cpu", NULL)) return 0;
-  return fail_in_model(model, message);
+int ndb_aoti_default_threads(void) {
+  // torch sets a thread's count when that thread first uses it. This is such a use.
+  uint32_t count;
+  if (torch->start_thread) torch->start_thread(&count);
+  return torch->get_threads();
+}
+
+int ndb_aoti_create(ndb_aoti_model *model, size_t instances, size_t inputs, size_t outputs,
+                    char *message) {
+  if (model->create(&model->container, instances, "cpu", NULL))
+    return fail_in_model(model, message);
+  size_t taken = 0, given = 0;
+  model->count_inputs(model->container, &taken);
+  model->count_outputs(model->container, &given);
+  if (taken == inputs && given == outputs) return 0;
+  model->destroy(model->container);
+  return fail(message, "the model's description does not match its code");
 }
 
 void ndb_aoti_destroy(const ndb_aoti_model *model) { model->destroy(model->container); }
@@ -48,8 +62,20 @@ static void release_all(void **handles, size_t count) {
   for (size_t i = 0; i < count; i++) ndb_aoti_release(handles[i]);
 }
 
-int ndb_aoti_run(const ndb_aoti_model *model, ndb_aoti_tensor *tensors, size_t inputs,
-                 size_t outputs, char *message) {
+// A model gives one handle for a tensor that it returns twice. Each output needs its own memory.
+static int separate(void **results, size_t count) {
+  int failed = 0;
+  for (size_t later = 1; later < count; later++)
+    for (size_t i = 0; i < later && results[later]; i++)
+      if (results[i] == results[later]) {
+        results[later] = NULL;
+        failed |= torch->clone(results[i], &results[later]);
+      }
+  return failed;
+}
+
+int ndb_aoti_run(const ndb_aoti_model *model, bool with_team, ndb_aoti_tensor *tensors,
+                 size_t inputs, size_t outputs, char *message) {
   void *handles[inputs + outputs + 1], **results = handles + inputs;
   memset(handles, 0, sizeof handles);
   for (size_t i = 0; i < inputs; i++) {
@@ -60,9 +86,14 @@ int ndb_aoti_run(const ndb_aoti_model *model, ndb_aoti_tensor *tensors, size_t i
       return fail(message, "torch refused an input");
     }
   }
+  int threads = ndb_aoti_default_threads();
+  if (!with_team) torch->set_threads(1);
   // The run takes the inputs' handles, even if it fails.
   int failed = model->run(model->container, handles, inputs, results, outputs, NULL, NULL) &&
                fail_in_model(model, message);
+  if (separate(results, outputs) && !failed)
+    failed = fail(message, "an output could not be copied");
+  torch->set_threads(threads);
   for (size_t i = 0; i < outputs && !failed; i++)
     if (describe(&tensors[inputs + i], results[i]))
       failed = fail(message, "an output is not a dense tensor of at most 64 axes");

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import importlib
+import os
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +18,7 @@ def main(kind, folder):
         exporter = sorted(HERE.parents[2].glob("python/ndbridge/_export/*.py"))
         processor = Path("/proc/cpuinfo").read_text().partition("flags")[2].partition("\n")[0]
         recipe += "".join(file.read_text() for file in exporter) + version("torch") + processor
+        recipe += os.environ.get("NDBRIDGE_FULL", "")
     digest, stamp = hashlib.sha256(recipe.encode()).hexdigest(), folder / f"{kind}.digest"
     with stamp.open("a+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)

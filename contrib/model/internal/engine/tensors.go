@@ -6,7 +6,6 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/ndbridge/ndbridge/contrib/model"
 	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/ndarray"
 	"github.com/ndbridge/ndbridge/ndarray/memory"
@@ -79,9 +78,9 @@ func (l *Loan) Output(data unsafe.Pointer, shape, strides []int64, dtype dlpack.
 	i := slices.IndexFunc(l.inputs, func(in lentInput) bool { return in.start <= at && at < in.end })
 	alloc := &lender{data: data, strides: slices.Clone(strides), free: free}
 	if i < 0 {
-		return alloc.array(memory.Limited(alloc, dlpack.CPU()), shape, dtype)
+		return alloc.array(memory.Limited(alloc, dlpack.CPU()), shape, dtype, dlpack.CPU())
 	}
-	a, err := alloc.array(alloc, shape, dtype)
+	a, err := alloc.array(alloc, shape, dtype, dlpack.CPU())
 	if err != nil {
 		return nil, err
 	}
@@ -92,36 +91,23 @@ func (l *Loan) Output(data unsafe.Pointer, shape, strides []int64, dtype dlpack.
 	return a.Clone()
 }
 
-// Collect takes every output, even after one has failed, so that none is left unfreed.
-// It skips those that are nil.
-func Collect(specs []model.Spec, take func(index int) (*ndarray.Array, error)) (model.Tensors, error) {
-	outputs := make(model.Tensors, len(specs))
-	var failure error
-	for i := range specs {
-		name := specs[i].Name
-		if a, err := take(i); err != nil {
-			failure = OutputError(name, err)
-		} else if a != nil {
-			outputs[name] = a
-		}
-	}
-	if failure != nil {
-		_ = outputs.Close()
-		return nil, failure
-	}
-	return outputs, nil
+// DeviceOutput is [Loan.Output] for row-major memory on a device, which lies in no input.
+func DeviceOutput(address uintptr, shape []int64, dtype dlpack.DType, dev dlpack.Device, free func()) (*ndarray.Array, error) {
+	alloc := &lender{handle: address, free: free}
+	return alloc.array(memory.Limited(alloc, dev), shape, dtype, dev)
 }
 
 // lender is the NDAlloc of memory that exists already.
 type lender struct {
 	data    unsafe.Pointer
+	handle  uintptr
 	strides []int64
 	free    func()
 }
 
 // array returns an array from alloc, which is l or wraps it. If it fails, it frees the memory.
-func (l *lender) array(alloc ndarray.NDAlloc, shape []int64, dtype dlpack.DType) (*ndarray.Array, error) {
-	a, err := ndarray.FromNDAlloc(alloc, shape, dtype, dlpack.CPU())
+func (l *lender) array(alloc ndarray.NDAlloc, shape []int64, dtype dlpack.DType, dev dlpack.Device) (*ndarray.Array, error) {
+	a, err := ndarray.FromNDAlloc(alloc, shape, dtype, dev)
 	if err != nil {
 		l.FreeData(nil)
 	}
@@ -129,7 +115,7 @@ func (l *lender) array(alloc ndarray.NDAlloc, shape []int64, dtype dlpack.DType)
 }
 
 func (l *lender) AllocData(t *dlpack.Tensor) error {
-	t.Data, t.Strides = l.data, l.strides
+	t.Data, t.Handle, t.Strides = l.data, l.handle, l.strides
 	return nil
 }
 
@@ -181,5 +167,5 @@ func emptyStrided(shape, strides []int64, dtype dlpack.DType) (*ndarray.Array, e
 	}
 	t, _ := flat.Tensor() // It is open, and on the CPU.
 	alloc := &lender{data: t.Data, strides: slices.Clone(strides), free: func() { flat.Close() }}
-	return alloc.array(alloc, shape, dtype)
+	return alloc.array(alloc, shape, dtype, dlpack.CPU())
 }

@@ -1,22 +1,19 @@
 // Package archive reads the .pt2 file of a compiled model.
 //
 // The compiled code checks nothing, and its C interface tells nothing of dtypes, lengths or
-// strides. But the archive also holds the C++ that the code was compiled from, with checks
-// that are switched off. This package reads the model's requirements from those.
+// strides. So ndbridge.export_model writes those into the file, and this package reads them.
 package archive
 
 import (
 	"archive/zip"
+	"bytes"
 	"debug/elf"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"path"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -24,39 +21,24 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// maxText limits the size of a source or JSON file.
-const maxText = 1 << 30
+// maxText limits the size of a JSON file.
+const maxText = 1 << 28
+
+var errNoFile = errors.New("the archive has no")
 
 // Archive is an open .pt2 file.
 type Archive struct {
 	io.Closer
-	files []*zip.File // Those of the one model.
+	files []*zip.File
 }
 
-// Open opens an archive with one compiled model, or with one called "model" among several.
+// Open opens an archive.
 func Open(name string) (*Archive, error) {
 	reader, err := zip.OpenReader(name)
 	if err != nil {
 		return nil, err
 	}
-	models := map[string][]*zip.File{}
-	for _, file := range reader.File {
-		if folder := path.Dir(file.Name); strings.HasSuffix(path.Dir(folder), "data/aotinductor") && !file.Mode().IsDir() {
-			models[path.Base(folder)] = append(models[path.Base(folder)], file)
-		}
-	}
-	names := slices.Sorted(maps.Keys(models))
-	switch {
-	case len(names) == 1:
-		return &Archive{reader, models[names[0]]}, nil
-	case models["model"] != nil:
-		return &Archive{reader, models["model"]}, nil
-	case len(names) == 0:
-		err = errors.New("the archive has no compiled model: make it with torch._inductor.aoti_compile_and_package")
-	default:
-		err = unsupported("want one model in the archive, got %q", names)
-	}
-	return nil, errors.Join(err, reader.Close())
+	return &Archive{reader, reader.File}, nil
 }
 
 func unsupported(format string, args ...any) error {
@@ -67,7 +49,7 @@ func unsupported(format string, args ...any) error {
 func (a *Archive) copyFile(w io.Writer, suffix string, limit uint64) error {
 	i := slices.IndexFunc(a.files, func(f *zip.File) bool { return strings.HasSuffix(f.Name, suffix) })
 	if i < 0 {
-		return fmt.Errorf("the archive has no *%s file", suffix)
+		return fmt.Errorf("%w *%s", errNoFile, suffix)
 	}
 	file := a.files[i]
 	if file.UncompressedSize64 > limit {
@@ -84,14 +66,22 @@ func (a *Archive) copyFile(w io.Writer, suffix string, limit uint64) error {
 	return nil
 }
 
-func (a *Archive) text(suffix string) (string, error) {
-	var text strings.Builder
+func (a *Archive) text(suffix string) ([]byte, error) {
+	var text bytes.Buffer
 	err := a.copyFile(&text, suffix, maxText)
-	return text.String(), err
+	return text.Bytes(), err
 }
 
 // Program reads what the model requires, and refuses one that cannot run here.
 func (a *Archive) Program() (*Program, error) {
+	description, err := a.text("/extra/ndbridge.json")
+	if errors.Is(err, errNoFile) {
+		return nil, unsupported("the file does not describe its inputs, so no run could be checked: write it with "+
+			"ndbridge.export_model, and as .onnx, for the engine onnx, if it has Go operators%s", a.externalOperators())
+	}
+	if err != nil {
+		return nil, err
+	}
 	metadata, err := a.text(".wrapper_metadata.json")
 	if err != nil {
 		return nil, err
@@ -99,37 +89,29 @@ func (a *Archive) Program() (*Program, error) {
 	if err := checkTarget(metadata); err != nil {
 		return nil, err
 	}
-	source, err := a.text(".wrapper.cpp")
-	if err != nil {
-		return nil, err
-	}
-	if strings.Contains(source, "aoti_torch_proxy_executor_call_function(") {
-		return nil, unsupported("the model needs a proxy executor, to call %s: run it in a Python worker", a.proxiedOperators())
-	}
-	return Parse(source)
+	return parse(description)
 }
 
-func (a *Archive) proxiedOperators() string {
-	nodes, _ := a.text(".wrapper.json") // It only adds to a message.
-	names := map[string]bool{}
-	for _, match := range regexp.MustCompile(`"target":\s*"([^"]+)"`).FindAllStringSubmatch(nodes, -1) {
-		names[match[1]] = true
+// externalOperators names, for a message, the operators that the code would call through torch.
+func (a *Archive) externalOperators() string {
+	var external struct {
+		Nodes []struct{ Node struct{ Target string } }
 	}
-	if len(names) == 0 {
-		return "an operator that has no C interface"
+	if text, err := a.text(".wrapper.json"); err != nil || json.Unmarshal(text, &external) != nil || len(external.Nodes) == 0 {
+		return ""
 	}
-	return strings.Join(slices.Sorted(maps.Keys(names)), ", ")
+	return " (it calls " + external.Nodes[0].Node.Target + ")"
 }
 
 // checkTarget refuses code that would stop the process with an illegal instruction.
-func checkTarget(metadata string) error {
+func checkTarget(metadata []byte) error {
 	var target struct {
 		Device       string `json:"AOTI_DEVICE_KEY"`
 		System       string `json:"AOTI_PLATFORM"`
 		Machine      string `json:"AOTI_MACHINE"`
 		Instructions string `json:"AOTI_CPU_ISA"`
 	}
-	if err := json.Unmarshal([]byte(metadata), &target); err != nil {
+	if err := json.Unmarshal(metadata, &target); err != nil {
 		return fmt.Errorf("the archive's metadata: %w", err)
 	}
 	if target.Device != "cpu" {

@@ -1,57 +1,103 @@
 package archive
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ndbridge/ndbridge/contrib/model"
 	"github.com/ndbridge/ndbridge/contrib/model/internal/engine"
+	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/ndarray"
 )
 
+// format is the version of the description that python/ndbridge/_export/aoti.py writes.
+const format = 1
+
 // Program is what a compiled model takes for granted, and what it returns.
 type Program struct {
-	Inputs   []Input
-	Outputs  []model.Spec // One for each of the C interface's. The name is empty for a None.
-	Stateful bool         // Whether a run writes to the model's own buffers.
-
-	symbols []symbol // Each depends only on the inputs and on earlier symbols.
+	Inputs     []Tensor
+	Outputs    []Tensor // One for each of the C interface's. The name is empty for a None.
+	Stateful   bool     // Whether a run writes to the model's own buffers.
+	OneThread  bool     // Whether its kernels were compiled without OpenMP.
+	Conditions []condition
+	Failures   map[string]string // What some words in an error of the compiled code mean.
 }
 
-// Input is one input of a [Program].
-type Input struct {
-	model.Spec
-	Written bool // Whether a run may write to it.
-
-	variable string // Its name in the source.
-	axes     []axis
+// Tensor is an input or an output of a [Program].
+type Tensor struct {
+	Name    string
+	DType   string // Empty for an output that is a Python number.
+	Shape   []int64
+	Order   []int // An input's axes, from the largest stride to the smallest.
+	Written bool  // Whether a run may write to the input.
 }
 
-type axis struct {
-	least, most int64
-	length      *formula // Nil if the length is fixed, or nothing depends on it.
-	stride      *formula // Nil if it is that of a row-major array.
+// Spec describes t.
+func (t *Tensor) Spec() model.Spec {
+	dtype, _ := dlpack.ParseDType(t.DType) // Zero stands for unknown.
+	return model.Spec{Name: t.Name, DType: dtype, Shape: t.Shape}
 }
 
-// symbol is a number that the model works out from its inputs' lengths.
-type symbol struct {
-	name  string
-	value formula
+func parse(description []byte) (*Program, error) {
+	var p struct {
+		Format int
+		Program
+	}
+	err := json.Unmarshal(description, &p)
+	if p.Format > format {
+		return nil, unsupported("a later ndbridge exported the model, in format %d: upgrade contrib/model", p.Format)
+	}
+	if err = errors.Join(err, p.prepare()); err != nil {
+		return nil, fmt.Errorf("the model's description is damaged: %w", err)
+	}
+	return &p.Program, nil
+}
+
+func (p *Program) prepare() (err error) {
+	for _, in := range p.Inputs {
+		valid := in.Shape != nil && len(in.Shape) <= dlpack.MaxDims && len(in.Order) == len(in.Shape)
+		for axis := range in.Shape {
+			valid = valid && slices.Contains(in.Order, axis)
+		}
+		if !valid {
+			return fmt.Errorf("input %q has the shape %v, and axes in the order %v", in.Name, in.Shape, in.Order)
+		}
+	}
+	for i := range p.Conditions {
+		c := &p.Conditions[i]
+		if c.Input < 0 || c.Input >= len(p.Inputs) {
+			return fmt.Errorf("there is no input %d", c.Input)
+		}
+		if c.evaluate, err = p.compile(c.Holds); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Explain returns the meaning of a message from the compiled code, or else the message.
+func (p *Program) Explain(message string) string {
+	for words, meaning := range p.Failures {
+		if strings.Contains(message, words) {
+			return meaning
+		}
+	}
+	return message
 }
 
 // Layout is the lengths and strides of the inputs of one run. The zero value is ready to use.
-type Layout struct {
-	Shapes, Strides [][]int64
-	symbols         []int64
-}
+type Layout struct{ Shapes, Strides [][]int64 }
 
 // Fit checks the lengths that vary, and fills l with the strides that the model assumes. The
 // inputs must match their specs already.
 func (p *Program) Fit(l *Layout, inputs model.Tensors) error {
 	if l.Shapes == nil {
-		l.Shapes, l.symbols = make([][]int64, len(p.Inputs)), make([]int64, len(p.symbols))
+		l.Shapes = make([][]int64, len(p.Inputs))
 		for _, in := range p.Inputs {
-			l.Strides = append(l.Strides, make([]int64, len(in.axes)))
+			l.Strides = append(l.Strides, make([]int64, len(in.Shape)))
 		}
 	}
 	for i := range p.Inputs {
@@ -59,43 +105,16 @@ func (p *Program) Fit(l *Layout, inputs model.Tensors) error {
 		if l.Shapes[i] = in.Shape; slices.Contains(in.Shape, -1) {
 			l.Shapes[i] = inputs[in.Name].Shape()
 		}
+		stride := int64(1)
+		for _, axis := range slices.Backward(in.Order) {
+			l.Strides[i][axis] = stride
+			stride *= max(l.Shapes[i][axis], 1)
+		}
 	}
-	for i, s := range p.symbols {
-		l.symbols[i] = s.value.evaluate(l)
-	}
-	for i := range p.Inputs {
-		if err := p.fitInput(l, i); err != nil {
-			return engine.InputError(p.Inputs[i].Name, err)
+	for i := range p.Conditions {
+		if c := &p.Conditions[i]; c.evaluate(l.Shapes) != 1 {
+			return engine.InputError(p.Inputs[c.Input].Name, fmt.Errorf("%w: want %s, got %v", ndarray.ErrShape, c.Want, l.Shapes[c.Input]))
 		}
 	}
 	return nil
-}
-
-func (p *Program) fitInput(l *Layout, index int) error {
-	shape, strides := l.Shapes[index], l.Strides[index]
-	rowMajor := int64(1)
-	for i, a := range slices.Backward(p.Inputs[index].axes) {
-		if want := p.violation(a, l, shape[i]); want != "" {
-			return fmt.Errorf("%w: want axis %d to be %s, got %v", ndarray.ErrShape, i, want, shape)
-		}
-		if strides[i] = rowMajor; a.stride != nil {
-			strides[i] = a.stride.evaluate(l)
-		}
-		rowMajor *= max(shape[i], 1)
-	}
-	return nil
-}
-
-// violation says what an axis's length should be, or nothing if it is right.
-func (p *Program) violation(a axis, l *Layout, length int64) string {
-	switch {
-	case length < a.least:
-		return fmt.Sprintf("at least %d", a.least)
-	case length > a.most:
-		return fmt.Sprintf("at most %d", a.most)
-	case a.length != nil && a.length.evaluate(l) != length:
-		from := a.length.origin
-		return fmt.Sprintf("%d, as follows from axis %d of %q", a.length.evaluate(l), from.axis, p.Inputs[from.input].Name)
-	}
-	return ""
 }
