@@ -37,8 +37,9 @@ var ErrName = errors.New("bad name")
 
 // Model is a loaded model. It is safe for concurrent use.
 type Model interface {
-	// Run computes the outputs, which are on the CPU and may have any strides. The
-	// caller closes them, before or after the model. They share no memory with the inputs.
+	// Run computes the outputs, which may have any strides, and are on the CPU unless the
+	// model was given a device. The caller closes them, before or after the model. They share
+	// no memory with the inputs.
 	//
 	// The inputs may have any layout and device. Run neither changes nor closes them.
 	// A failure wraps [ErrInput], [ErrFailed] or [ErrWorkerLost], or [ndarray.ErrOutOfMemory]

@@ -61,6 +61,9 @@ func TestONNXRefusals(t *testing.T) {
 	require.ErrorContains(t, err, `input "list"`)
 	require.ErrorIs(t, errorOf(onnx.Open(modelFile("common.onnx"), onnx.WithOutputs("total"))), model.ErrName)
 	require.Error(t, errorOf(onnx.OpenBytes(nil)))
+	for _, dev := range []dlpack.Device{dlpack.CUDA(0), {Type: dlpack.DeviceCUDAHost}} { // This library is for the CPU.
+		require.ErrorIs(t, errorOf(onnx.Open(modelFile("common.onnx"), onnx.WithDevice(dev))), ndarray.ErrDevice)
+	}
 
 	whole, cut := must(os.ReadFile(modelFile("common.onnx"))), filepath.Join(t.TempDir(), "cut.onnx")
 	for _, size := range []int{0, len(whole) / 2} {

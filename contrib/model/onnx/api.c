@@ -25,8 +25,31 @@ OrtStatus *ndb_ort_describe(ndb_ort_tensor *t) {
   return ortGetTensorMutableData(t->value, &t->data);
 }
 
-OrtStatus *ndb_ort_run(OrtSession *session, OrtRunOptions *options, ndb_ort_tensor *tensors,
-                       size_t inputs, size_t outputs) {
+// A plain run would bring the outputs to the host.
+static OrtStatus *run_bound(OrtSession *session, OrtRunOptions *options,
+                            const ndb_ort_tensor *tensors, OrtValue **values, size_t inputs,
+                            size_t outputs) {
+  OrtIoBinding *binding = NULL;
+  OrtStatus *status = ortCreateIoBinding(session, &binding);
+  for (size_t i = 0; i < inputs + outputs && !status; i++) {
+    const ndb_ort_tensor *t = &tensors[i];
+    status = i < inputs ? ortBindInput(binding, t->name, values[i])
+                        : ortBindOutputToDevice(binding, t->name, t->gpu ? t->gpu : ndb_ort_host);
+  }
+  OrtValue **results = NULL;
+  if (!status) status = ortRunWithBinding(session, options, binding);
+  if (!status)
+    status = ortGetBoundOutputValues(binding, ndb_ort_default_allocator, &results, &outputs);
+  if (results) {
+    memcpy(values + inputs, results, outputs * sizeof *results);
+    status = ortAllocatorFree(ndb_ort_default_allocator, results);
+  }
+  ortReleaseIoBinding(binding);
+  return status;
+}
+
+OrtStatus *ndb_ort_run(OrtSession *session, OrtRunOptions *options, bool on_gpu,
+                       ndb_ort_tensor *tensors, size_t inputs, size_t outputs) {
   size_t all = inputs + outputs;
   const char *names[all + 1];
   OrtValue *values[all + 1];
@@ -35,10 +58,13 @@ OrtStatus *ndb_ort_run(OrtSession *session, OrtRunOptions *options, ndb_ort_tens
     ndb_ort_tensor *t = &tensors[i];
     names[i] = t->name, values[i] = t->value, t->value = NULL;
     if (i < inputs && t->is_plain && !status)
-      status = ortCreateTensorWithDataAsOrtValue(ndb_ort_host, t->data, t->bytes, t->shape, t->ndim,
-                                                 t->dtype, &values[i]);
+      status = ortCreateTensorWithDataAsOrtValue(t->gpu ? t->gpu : ndb_ort_host,
+                                                 t->gpu ? (void *)t->gpu_data : t->data, t->bytes,
+                                                 t->shape, t->ndim, t->dtype, &values[i]);
   }
-  if (!status)
+  if (!status && on_gpu)
+    status = run_bound(session, options, tensors, values, inputs, outputs);
+  else if (!status)
     status = ortRun(session, options, names, (const OrtValue **)values, inputs, names + inputs,
                     outputs, values + inputs);
   for (size_t i = inputs; i < all && !status; i++) {

@@ -20,7 +20,9 @@ OrtAllocator *ndb_ort_pooled_allocator(void);
 typedef struct {
   const char *name;
   OrtValue *value;
-  bool is_plain;  // Whether the fields below hold: it is a tensor, and not of strings.
+  bool is_plain;             // Whether the fields below hold: it is a tensor, and not of strings.
+  const OrtMemoryInfo *gpu;  // Where it is or is to be, if not on the host.
+  uintptr_t gpu_data;        // An input's address there.
   void *data;
   size_t bytes, ndim;
   ort_enum dtype;
@@ -32,5 +34,5 @@ OrtStatus *ndb_ort_describe(ndb_ort_tensor *t);
 
 // The outputs follow the inputs in tensors. It makes the value of each plain input, and describes
 // each plain output. On success the caller owns the outputs' values. It releases all others.
-OrtStatus *ndb_ort_run(OrtSession *session, OrtRunOptions *options, ndb_ort_tensor *tensors,
-                       size_t inputs, size_t outputs);
+OrtStatus *ndb_ort_run(OrtSession *session, OrtRunOptions *options, bool on_gpu,
+                       ndb_ort_tensor *tensors, size_t inputs, size_t outputs);

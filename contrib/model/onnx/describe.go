@@ -56,6 +56,7 @@ type port struct {
 	code    C.ort_enum  // The element type.
 	axes    []string    // The model's name for each length, or "".
 	labels  *model.Spec // Of a list of maps, which becomes a matrix.
+	onGPU   bool        // Whether it is passed or taken there.
 	refusal error       // Why Go cannot pass or take it.
 }
 

@@ -20,6 +20,7 @@ import (
 
 	"github.com/ndbridge/ndbridge/contrib/model"
 	"github.com/ndbridge/ndbridge/contrib/model/internal/engine"
+	"github.com/ndbridge/ndbridge/dlpack"
 )
 
 // Option is a setting for [Open].
@@ -29,6 +30,7 @@ type settings struct {
 	library string
 	threads int
 	outputs []string
+	device  dlpack.Device
 	tuning  tuning
 }
 
@@ -50,6 +52,11 @@ func WithOutputs(names ...string) Option {
 	return func(s *settings) { s.outputs = append(s.outputs, names...) }
 }
 
+// WithDevice runs the model on a CUDA GPU, for which the library must be onnxruntime-gpu's. Inputs
+// on that GPU are shared, and outputs stay there, except for strings and maps. Run only queues the
+// work, and what is done with an output later comes after it.
+func WithDevice(dev dlpack.Device) Option { return func(s *settings) { s.device = dev } }
+
 // Open loads the model at path. It needs cgo and a Unix system; elsewhere the error wraps
 // [errors.ErrUnsupported]. So it does if a required input or a picked output is a sequence
 // of tensors, a map, a sparse tensor, or of elements smaller than a byte.
@@ -67,7 +74,8 @@ func OpenBytes(data []byte, options ...Option) (model.Model, error) {
 	return m, engine.Wrap("onnx: open", err)
 }
 
-func settingsOf(options []Option) (s settings) {
+func settingsOf(options []Option) settings {
+	s := settings{device: dlpack.CPU()}
 	for _, option := range options {
 		option(&s)
 	}

@@ -19,6 +19,8 @@ import (
 type call struct {
 	loan    engine.Loan
 	tensors []C.ndb_ort_tensor // The inputs given, then the outputs. Never empty.
+	inputs  int
+	onGPU   []*ndarray.Array // The inputs that are there, in order.
 }
 
 func (m *session) Run(ctx context.Context, inputs model.Tensors) (model.Tensors, error) {
@@ -40,12 +42,12 @@ func (m *session) run(ctx context.Context, inputs model.Tensors) (model.Tensors,
 	if err := m.lend(c, inputs); err != nil {
 		return nil, err
 	}
-	if err := m.execute(ctx, c, len(inputs)); err != nil {
+	if err := m.execute(ctx, c); err != nil {
 		return nil, cmp.Or(engine.ContextError(ctx), m.explain(err, inputs))
 	}
 	outputs := make(model.Tensors, len(m.Out))
 	for i := range m.outputs {
-		if err := c.take(&m.outputs[i], &c.tensors[len(inputs)+i], outputs); err != nil {
+		if err := m.take(c, &m.outputs[i], &c.tensors[len(inputs)+i], outputs); err != nil {
 			_ = outputs.Close()
 			return nil, engine.OutputError(m.outputs[i].Name, err)
 		}
@@ -60,17 +62,22 @@ func (c *call) end() {
 		if t.value != nil {
 			C.ortReleaseValue(t.value)
 		}
-		t.data, t.value = nil, nil
+		t.data, t.value, t.gpu = nil, nil, nil
 	}
+	for _, a := range c.onGPU {
+		a.Close()
+	}
+	c.onGPU = nil
 	c.loan.End()
 }
 
 func (m *session) lend(c *call, inputs model.Tensors) error {
 	next := c.tensors
+	c.inputs = len(inputs)
 	for i := range m.inputs {
 		p := &m.inputs[i]
 		if a, given := inputs[p.Name]; given {
-			if err := c.pass(p, &next[0], a); err != nil {
+			if err := m.pass(c, p, &next[0], a); err != nil {
 				return engine.InputError(p.Name, err)
 			}
 			next = next[1:]
@@ -79,25 +86,31 @@ func (m *session) lend(c *call, inputs model.Tensors) error {
 	for i := range m.outputs {
 		p := &m.outputs[i]
 		next[i].name, next[i].is_plain = p.name, C.bool(!p.Strings && !p.Optional && p.labels == nil)
+		if p.onGPU {
+			next[i].gpu = m.gpu.memory
+		}
 	}
 	return nil
 }
 
 // pass describes an input in t.
-func (c *call) pass(p *port, t *C.ndb_ort_tensor, a *ndarray.Array) error {
+func (m *session) pass(c *call, p *port, t *C.ndb_ort_tensor, a *ndarray.Array) error {
 	if t.name, t.is_plain = p.name, C.bool(!p.Strings); p.Strings {
 		return newStrings(t, a)
 	}
+	if t.dtype = p.code; p.onGPU {
+		return m.gpu.pass(c, t, a)
+	}
 	lent, err := c.loan.Share(a, nil)
 	if err == nil {
-		t.dtype, t.data, t.bytes, t.ndim = p.code, lent.Data, C.size_t(lent.NumBytes()), C.size_t(len(lent.Shape))
+		t.data, t.bytes, t.ndim = lent.Data, C.size_t(lent.NumBytes()), C.size_t(len(lent.Shape))
 		copy(shapeOf(t), lent.Shape)
 	}
 	return err
 }
 
 // take puts the output in t among outputs, which the caller closes if it fails.
-func (c *call) take(p *port, t *C.ndb_ort_tensor, outputs model.Tensors) (err error) {
+func (m *session) take(c *call, p *port, t *C.ndb_ort_tensor, outputs model.Tensors) (err error) {
 	if p.Optional {
 		var present C.int
 		if err := statusError(C.ortHasValue(t.value, &present)); err != nil || present == 0 {
@@ -125,13 +138,18 @@ func (c *call) take(p *port, t *C.ndb_ort_tensor, outputs model.Tensors) (err er
 	}
 	value := t.value
 	t.value = nil
-	outputs[p.Name], err = c.loan.Output(t.data, shapeOf(t), nil, dtypeOf(t.dtype), func() { C.ortReleaseValue(value) })
+	free := func() { C.ortReleaseValue(value) }
+	if p.onGPU {
+		outputs[p.Name], err = m.gpu.output(c, t, free)
+	} else {
+		outputs[p.Name], err = c.loan.Output(t.data, shapeOf(t), nil, dtypeOf(t.dtype), free)
+	}
 	return err
 }
 
-func (m *session) execute(ctx context.Context, c *call, inputs int) error {
+func (m *session) execute(ctx context.Context, c *call) error {
 	var options *C.OrtRunOptions
-	if ctx.Done() != nil {
+	if ctx.Done() != nil || m.gpu != nil {
 		var release func()
 		var err error
 		if options, release, err = terminatedBy(ctx); err != nil {
@@ -139,7 +157,10 @@ func (m *session) execute(ctx context.Context, c *call, inputs int) error {
 		}
 		defer release()
 	}
-	return statusError(C.ndb_ort_run(m.handle, options, &c.tensors[0], C.size_t(inputs), C.size_t(len(m.outputs))))
+	if m.gpu != nil {
+		return m.gpu.run(m.handle, options, c, len(m.outputs))
+	}
+	return statusError(C.ndb_ort_run(m.handle, options, false, &c.tensors[0], C.size_t(c.inputs), C.size_t(len(m.outputs))))
 }
 
 // terminatedBy returns OrtRunOptions that stop a run when ctx ends.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ndbridge/ndbridge/contrib/model"
 	"github.com/ndbridge/ndbridge/contrib/model/internal/engine"
+	"github.com/ndbridge/ndbridge/dlpack"
 )
 
 // session is a loaded model.
@@ -20,6 +21,7 @@ type session struct {
 	engine.Signature
 	gate            engine.Gate
 	handle          *C.OrtSession
+	gpu             *gpu // Nil on the CPU.
 	inputs, outputs []port
 	names           steps // Holds the ports' names in C.
 	metadata        Metadata
@@ -42,6 +44,9 @@ func open(from source, s settings) (model.Model, error) {
 	if err == nil {
 		err = errors.Join(m.describeInputs(), m.describeOutputs(s.outputs), m.readMetadata())
 	}
+	if err == nil && m.gpu != nil {
+		err = m.placePorts()
+	}
 	if err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
@@ -60,9 +65,21 @@ func (m *session) load(from source, chosen settings) error {
 	if !s.do(C.ortAddSessionConfigEntry(options, s.text("session.use_env_allocators"), s.text("1"))) {
 		return s.err
 	}
+	if chosen.device != dlpack.CPU() {
+		m.gpu = new(gpu)
+		if err := m.gpu.attach(options, chosen.device); err != nil {
+			return err
+		}
+	}
 	if err := tune(); err != nil {
 		return err
 	}
+	return m.gpu.within(func([]dlpack.Tensor) error { return m.create(from, options) })
+}
+
+func (m *session) create(from source, options *C.OrtSessionOptions) error {
+	var s steps
+	defer s.end()
 	var handle *C.OrtSession
 	if from.data == nil {
 		s.do(C.ortCreateSession(environment, s.text(from.path), options, &handle))
@@ -74,14 +91,14 @@ func (m *session) load(from source, chosen settings) error {
 }
 
 // Close leaves the outputs valid, since their memory is not the session's.
-func (m *session) Close() error {
+func (m *session) Close() (err error) {
 	m.gate.Close(func() {
-		C.ortReleaseSession(m.handle)
+		err = m.gpu.close(func() { C.ortReleaseSession(m.handle) })
 		m.names.end()
 		openSessions.Add(-1)
 		largeBlocks.Clear()
 	})
-	return nil
+	return engine.Wrap("onnx: close", err)
 }
 
 // Metadata serves [MetadataOf].
