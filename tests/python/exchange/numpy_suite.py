@@ -43,7 +43,9 @@ def main():
     route = Route()
     np.from_dlpack = route.from_dlpack
     options = ["-q", "--noconftest", "-c", "/dev/null", "-p", "no:cacheprovider"]
-    status = pytest.main([*options, "--pyargs", "numpy._core.tests.test_dlpack"], plugins=[route])
+    status = pytest.main(
+        [*options, "--pyargs", "numpy._core.tests.test_dlpack::TestDLPack"], plugins=[route]
+    )
     assert route.excluded == EXCLUDED.keys(), "an exclusion is out of date"
     print(f"{route.hops} hops")
     sys.exit(status)

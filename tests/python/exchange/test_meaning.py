@@ -202,7 +202,7 @@ def test_torchs_read_only_wrapper_is_shared_read_only(tmp_path):
     [
         (lambda: ndbridge.from_dlpack(object()), AttributeError),
         (lambda: ndbridge.from_dlpack(b"bytes", copy=True), AttributeError),
-        (lambda: ndbridge.from_dlpack(np.datetime64(1, "s")), AttributeError),
+        (lambda: ndbridge.from_dlpack([1.0]), AttributeError),
         (lambda: ndbridge.empty(1).__dlpack__(stream=object()), BufferError),
         (lambda: ndbridge.empty(1).__dlpack__(stream="1"), BufferError),
     ],
