@@ -42,6 +42,9 @@ def draw(library, seed):
 
 def main():
     seed = int(sys.argv[1]) if len(sys.argv) > 1 else random.randrange(1 << 32)
+    # Until a program has freed one large array, glibc gives its heap back after each round if
+    # nothing happens to lie at the top. Page faults then swamp either library, by chance.
+    np.empty(16 << 20, "uint8")
     names = {name: np.dtype(name) for name in ("float32", "float64", "int32")}
     for library, to_numpy in (ndbridge, ndbridge.Array.numpy), (np, np.from_dlpack):
         names[library.__name__] = library.empty, library.zeros, to_numpy, draw(library, seed)
