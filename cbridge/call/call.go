@@ -79,6 +79,7 @@ func ndbGoFind(key *C.char) C.uintptr_t {
 type Call struct {
 	function *Function
 	frame    *frame
+	canceled <-chan struct{} // Nil unless the caller has started the call, and does not wait in it.
 	err      error
 	lengths  []binding
 	groups   []group
@@ -96,9 +97,11 @@ type frame C.ndb_call
 var calls = sync.Pool{New: func() any { return &Call{tensors: newTensorArguments(), results: new(request)} }}
 
 //export ndbGoCall
-func ndbGoCall(request *C.ndb_call) C.ndb_status {
+func ndbGoCall(request *C.ndb_call) C.ndb_status { return serve(request, nil) }
+
+func serve(request *C.ndb_call, canceled <-chan struct{}) C.ndb_status {
 	c := calls.Get().(*Call)
-	c.function, c.frame = functions[request.function], (*frame)(request)
+	c.function, c.frame, c.canceled = functions[request.function], (*frame)(request), canceled
 	checked.CatchFaults()
 	var err error
 	if c.function.Operator == nil {
@@ -160,6 +163,9 @@ func (c *Call) finish() error {
 		c.callbacks = nil
 	}
 	c.tensors.endLoan()
+	if isClosed(c.canceled) { // Nobody will take the results.
+		c.fail(errInterrupted)
+	}
 	c.results.fail(c.err)
 	// The last reference to an array may go here, and run a user's FreeData.
 	c.results.fail(c.release())
@@ -195,7 +201,7 @@ func (c *Call) Results() *Results { return &c.results.Results }
 
 // Run calls a function that takes a context, which ends when it returns.
 func (c *Call) Run(function func(context.Context, *Results)) {
-	if c.frame.poll == nil {
+	if c.frame.poll == nil && c.canceled == nil {
 		ctx, cancel := c.context()
 		defer cancel()
 		c.callbacks.cancelOnFailure(cancel)

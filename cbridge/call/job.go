@@ -122,7 +122,7 @@ func (j *job) answerLast() {
 // the request and its tensors behind, to be freed once the answer has come.
 func (c *Call) receive(j *job, spin time.Duration) {
 	r := c.results
-	if !r.spin(&c.function.spinner, spin) {
+	if c.canceled != nil || !r.spin(&c.function.spinner, spin) {
 		answer := r.sleep()
 		if c.err = c.await(answer, j); c.err != nil {
 			c.abandon(answer)
@@ -147,36 +147,38 @@ func (c *Call) abandon(answer <-chan struct{}) {
 	}()
 }
 
-// await waits for event. If the caller is interrupted first, it cancels j, gives
-// it a moment to end, and returns an error.
+// await waits for event. If the caller is interrupted first, it cancels j and returns an error.
+// A caller that waits in the call gives j only a moment to end.
 func (c *Call) await(event <-chan struct{}, j *job) error {
-	if c.frame.poll == nil {
-		<-event
-		return nil
+	var tick, patience <-chan time.Time
+	if c.frame.poll != nil {
+		ticker := time.NewTicker(pollInterval)
+		defer ticker.Stop()
+		tick = ticker.C
 	}
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
 	for {
 		select {
 		case <-event:
 			return nil
-		case <-ticker.C:
-		}
-		switch ask(c.frame) {
-		case goOn:
-			continue
-		case leave:
-		default:
-			j.cancel()
-			if j.done != nil {
-				event = j.done
+		case <-c.canceled:
+		case <-tick:
+			switch ask(c.frame) {
+			case goOn:
+				continue
+			case leave:
+				return errInterrupted
 			}
-			select {
-			case <-event:
-			case <-time.After(gracePeriod):
-			}
-			j.callbacks.revoke()
+			patience = time.After(gracePeriod)
 		}
+		j.cancel()
+		if j.done != nil {
+			event = j.done
+		}
+		select {
+		case <-event:
+		case <-patience:
+		}
+		j.callbacks.revoke()
 		return errInterrupted
 	}
 }

@@ -15,6 +15,7 @@ if _sys.platform != "linux":
 from . import _frameworks, cuda  # noqa: F401
 from ._array import byte_strings as _byte_strings  # noqa: F401
 from ._array import elements as _elements  # noqa: F401
+from ._calls.goroutines import to_goroutine
 from ._core import Array, asarray, copy, empty, from_dlpack, full, set_num_threads, zeros
 from ._core import __version__ as __version__
 from ._diagnostics.leaks import leak_report, track_leaks
@@ -54,6 +55,7 @@ __all__ = [
     "set_memory_limit",
     "set_num_threads",
     "stats",
+    "to_goroutine",
     "to_shared",
     "track_leaks",
     "zeros",

@@ -20,7 +20,7 @@ static int init(PyObject *module) {
     return -1;
   if (init_import() < 0 || init_array_type(module) < 0) return -1;
   if (init_scopes(module) < 0 || init_shared(module) < 0 || init_handles(module) < 0) return -1;
-  if (init_callbacks(module) < 0) return -1;
+  if (init_callbacks(module) < 0 || init_started(module) < 0) return -1;
   if (init_forks() < 0) return -1;
   PyMethodDef *lists[] = {settings_functions, stats_functions, create_functions,
                           observer_functions, span_functions,  exchange_functions,

@@ -17,8 +17,9 @@ from .._objects.immutable import remembering
 from .._operators import routing
 from .._operators.operator import Operator
 from .._signature import Classes, Description
+from . import goroutines
 from .annotations import Framework
-from .iterators import IteratorKind
+from .iterators import Iterator, IteratorKind
 
 CALL_VERSION = 3  # NDB_CALL_VERSION
 
@@ -67,12 +68,15 @@ class Library:
             operator = Operator(description, title, self._link)
             built_in = routing.publish(operator, self._path, stub.__module__, doc)
             description = operator.as_called
+            twin = goroutines.on_thread(built_in)
         else:
             built_in = self._link(description, title, stub.__module__, doc)
+            twin = goroutines.on_goroutine(built_in)
         call = _signature.taking_keywords(built_in, description, title)
+        twin = _signature.taking_keywords(twin, description, title)
         maker = Maker(call, Parameters(description))
         if description.get("remembers"):
-            call = remembering(maker)
+            call, twin = remembering(maker, twin)
 
         def method(*args: object, **kwargs: object) -> object:
             return call(*args, **kwargs)
@@ -86,6 +90,8 @@ class Library:
         vars(__init__)["_go_constructor"] = maker
         roles: dict[str, Callable[..., Any]] = {"method": method, "constructor": __init__}
         defined = roles.get(role, call)
+        if role != "constructor":
+            goroutines.twins[defined] = twin
         return cast(_Stub, defined if defined is built_in else functools.wraps(stub)(defined))
 
     def define(self, description: Description) -> Callable[[_Stub], _Stub]:
@@ -103,7 +109,8 @@ class Library:
     def iterator(self, key: str, classes: Classes) -> IteratorKind:
         """Describes an iterator by the key of the function that advances it."""
         description = _signature.of_key(key, classes, "self", framework=True)
-        return IteratorKind(self._link(description, "next"))
+        closing = _signature.of_key("close(o)()", lambda: [Iterator], "self")
+        return IteratorKind(self._link(description, "next"), self._link(closing, "close"))
 
     def collector(self) -> Callable[[], None]:
         """Returns the function that gives the garbage of Go's heap back to the system."""

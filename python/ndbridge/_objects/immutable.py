@@ -1,8 +1,9 @@
 """Objects that another process makes again from the arguments of their constructor."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
+from .._arguments import Parameters
 from . import Maker, Object, Origin, Recipe
 
 
@@ -32,19 +33,32 @@ class Immutable(Object):
             self._go_origin = Recipe(arguments, earlier | {name: frozen})
 
 
-def remembering(constructor: Maker) -> Callable[..., Any]:
-    """Returns the constructor, made to give each object its recipe."""
-    call, parameters = constructor
+def _plan(parameters: Parameters, args: Any, kwargs: Any) -> tuple[Any, Any, Recipe | None]:
+    """Returns the arguments to construct with, and their recipe unless they do not fit."""
+    named = parameters.name(args, kwargs)
+    if named is None:
+        return args, kwargs, None
+    settled = parameters.settle(named)
+    return (), settled, Recipe(parameters.freeze(settled), {})
+
+
+def _remember(made: Immutable | None, recipe: Recipe | None) -> Immutable | None:
+    if made is not None and recipe is not None:
+        made._go_origin = recipe
+    return made
+
+
+def remembering(
+    constructor: Maker, twin: Callable[..., Awaitable[Any]]
+) -> tuple[Callable[..., Any], Callable[..., Awaitable[Any]]]:
+    """Returns a constructor and its awaitable twin, made to give each object its recipe."""
 
     def construct(*args: Any, **kwargs: Any) -> Any:
-        named = parameters.name(args, kwargs)
-        if named is None:
-            return call(*args, **kwargs)  # It raises.
-        settled = parameters.settle(named)
-        recipe = Recipe(parameters.freeze(settled), {})
-        made = call(**settled)
-        if made is not None:
-            made._go_origin = recipe
-        return made
+        args, kwargs, recipe = _plan(constructor.parameters, args, kwargs)
+        return _remember(constructor.call(*args, **kwargs), recipe)
 
-    return construct
+    async def construct_later(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs, recipe = _plan(constructor.parameters, args, kwargs)
+        return _remember(await twin(*args, **kwargs), recipe)
+
+    return construct, construct_later

@@ -33,6 +33,8 @@ call_outcome run_function(const linkage *, uintptr_t id, const void *arguments, 
                           const ndb_operation *);
 /* Has an operator write the shapes of its results. That is quick, so the GIL is kept. */
 call_outcome find_shapes(const linkage *, uintptr_t id, const void *arguments, ndb_operation);
+/* Raises the error of a call that has that status, unless an exception is set, and frees it. */
+call_outcome end_failed(ndb_status, const ndb_call *);
 /* Runs close_id or release_id. Signal handlers wait for it, unless it takes long. */
 call_outcome run_closer(const linkage *, uintptr_t id, uint64_t handle);
 
@@ -93,6 +95,7 @@ typedef struct loan {
 typedef struct loans {
   loan *all;
   size_t count, capacity;
+  bool is_deferred;    /* Whether the call is only prepared, to be started later. */
   bool sorted;         /* By argument_under. */
   PyObject *path;      /* Where in an argument a refusal lies, as in "[3].ids", or NULL. */
   PyObject *callbacks; /* NULL unless an argument holds one. */
@@ -108,7 +111,7 @@ static inline void begin_loans(loans *held) {
   held->count = 0;
   held->capacity = sizeof held->few / sizeof *held->few;
   held->path = held->callbacks = NULL;
-  held->sorted = held->are_results = false;
+  held->is_deferred = held->sorted = held->are_results = false;
 }
 
 int grow_loans(loans *);
@@ -272,5 +275,12 @@ int choose_instance(const function *, PyObject *const *values, char *place, loan
 /* Writes all arguments as the chosen instance lays them out, given those early ones. */
 int put_other_arguments(const function *, const instance *chosen, PyObject *const *values,
                         const char *early, char *place, loans *);
+
+/* ---- started.c ---- */
+
+int init_started(PyObject *module);
+/* Returns a call of a linked instance that has yet to be started. It takes the loans. */
+PyObject *prepare_started(PyObject *function, const instance *, const void *arguments,
+                          PyObject *framework, loans *);
 
 #endif

@@ -41,6 +41,11 @@ __attribute__((always_inline)) static inline PyObject *run_instance(
   delivery to = {&chosen->link, framework, false, held};
   bool linked = link_instance(chosen) == 0;
   if (held->callbacks) start_callbacks(held->callbacks, self, f->title, &to);
+  if (linked && held->is_deferred) {
+    PyObject *prepared = prepare_started(self, chosen, arguments, framework, held);
+    Py_DECREF(framework);
+    return prepared;
+  }
   bool ran =
       linked && run_function(to.link, chosen->id, arguments, results, operation) == CALL_RETURNED;
   to.failed = hand_back_loans(held) < 0;
@@ -79,8 +84,8 @@ static PyObject *call_generic(PyObject *self, const function *f, PyObject *const
   return run_instance(self, f, chosen, arguments, NULL, wanted, held);
 }
 
-static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
-  TAKE_TURN();
+static PyObject *call_or_prepare(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                 PyObject *kwnames, bool is_deferred) {
   const function *f = PyModule_GetState(self);
   if (!f->instances->arguments && read_types(f, f->instances) < 0) return NULL;
   int count = f->parameter_count;
@@ -92,10 +97,25 @@ static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t nargs, P
   }
   loans held;
   begin_loans(&held);
+  held.is_deferred = is_deferred;
   PyObject *result = f->type_parameter_count ? call_generic(self, f, args, wanted, &held)
                                              : call_plain(self, f, args, wanted, &held);
   end_loans(&held);
   return result;
+}
+
+static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+  TAKE_TURN();
+  return call_or_prepare(self, args, nargs, kwnames, false);
+}
+
+static PyObject *prepare(PyObject *core, PyObject *const *args, Py_ssize_t nargs,
+                         PyObject *kwnames) {
+  TAKE_TURN();
+  (void)core;
+  if (nargs > 0 && PyCFunction_Check(args[0]) && PyCFunction_GetFunction(args[0]) == FASTCALL(call))
+    return call_or_prepare(PyCFunction_GetSelf(args[0]), args + 1, nargs - 1, kwnames, true);
+  return raise_wrong_type("want a Go function", nargs > 0 ? args[0] : Py_None);
 }
 
 /* ---- Making one ---- */
@@ -183,6 +203,9 @@ static PyObject *go_function(PyObject *core, PyObject *args) {
 PyMethodDef call_functions[] = {
     {"_go_function", go_function, METH_VARARGS,
      "_go_function(path, name, module, doc, parameters, instances, type_parameters, "
-     "choose_framework, /)\n--\n\nMake a function that calls Go. See _calls/library.py."},
+     "choose_framework, /)\n--\n\nMake a function that calls Go. See _calls/libraries.py."},
+    {"_prepare", FASTCALL(prepare), FASTCALL_KEYWORDS,
+     "_prepare(function, /, *args, **kwargs)\n--\n\nConvert the arguments of a call that will be "
+     "started."},
     {0},
 };

@@ -70,7 +70,7 @@ static void raise_failure(ndb_status status, const ndb_call *call) {
   }
 }
 
-static call_outcome end_failed(ndb_status status, const ndb_call *call) {
+call_outcome end_failed(ndb_status status, const ndb_call *call) {
   call_outcome outcome = PyErr_Occurred() ? CALL_INTERRUPTED : CALL_FAILED;
   if (outcome == CALL_FAILED) raise_failure(status, call);
   free(call->message);
