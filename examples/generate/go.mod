@@ -3,7 +3,7 @@ module github.com/ndbridge/ndbridge/examples/generate
 go 1.26.0
 
 require (
-	github.com/ndbridge/ndbridge v0.0.0-20270102180859-fe8d0ad0056f
+	github.com/ndbridge/ndbridge v0.0.0-20270102183728-f0ca21e3095e
 	github.com/pkoukk/tiktoken-go v0.1.8
 	github.com/stretchr/testify v1.12.1
 )

@@ -22,6 +22,7 @@ from ._diagnostics.leaks import leak_report, track_leaks
 from ._diagnostics.logs import forward_logs
 from ._diagnostics.profile import cpu_profile
 from ._diagnostics.stats import Stats, stats
+from ._export import export_model
 from ._files import load, save
 from ._frameworks import _torch_collate  # noqa: F401
 from ._memory.allocators import PoolStats, clear_pool, pool_stats, set_allocator, set_memory_limit
@@ -41,6 +42,7 @@ __all__ = [
     "cuda",
     "empty",
     "empty_shared",
+    "export_model",
     "forward_logs",
     "from_dlpack",
     "full",

@@ -231,7 +231,8 @@ def test_every_dtype_arrives_as_itself(probe):
     for code in "?bBhHiIlLqQefdFD":
         x = np.arange(6).astype(code)[::-2]
         np.testing.assert_array_equal(probe.twice(x)[0], x, strict=True)
-    for dtype in (torch.bool, torch.bfloat16, torch.float8_e4m3fn, torch.complex64):
+    float8 = [torch.float8_e4m3fn] * (torch.__version__ >= "2.10")  # Older ones cannot export it.
+    for dtype in (torch.bool, torch.bfloat16, *float8, torch.complex64):
         x = torch.ones(3, 2, dtype=dtype).T
         result = probe.twice(x)[0]
         assert (result.dtype, result.stride(), result.data_ptr()) == (dtype, (1, 2), x.data_ptr())

@@ -252,7 +252,7 @@ def test_unknown_versions_of_numpy_and_torch_take_the_slow_way():
     import torch
 
     np.__version__ = "3.0.0"
-    torch.Tensor._cdata = 1  # Hides where libtorch's tensor lies.
+    torch.__version__ = "2.99.0"
     asked, is_neg = [], torch.Tensor.is_neg
     torch.Tensor.is_neg = lambda self: asked.append(1) or is_neg(self)
     for library in (np, torch):
@@ -260,7 +260,7 @@ def test_unknown_versions_of_numpy_and_torch_take_the_slow_way():
         probe.add(a.T, a, out.numpy() if library is np else out)
         assert out.tolist() == [[0, 3], [3, 6]] and type(probe.echo(a)) is type(a)
     assert asked
-    with pytest.raises(ValueError, match="read-only"):
+    with pytest.raises((ValueError, BufferError), match=r"read-?only"):  # NumPy 1 refuses itself.
         probe.add(a, a, np.frombuffer(bytes(16), np.float32).reshape(2, 2))
     for lazy in [torch.ones(2, requires_grad=True), torch.tensor([1j]).conj().imag]:
         with pytest.raises(BufferError):

@@ -223,7 +223,7 @@ def test_a_generic_function_imports_each_tensor_once(kinds):
 
         def __dlpack__(self, **options):
             self.exports += 1
-            return np.ones(2).__dlpack__(**options)
+            return np.ones(2).__dlpack__()
 
         def __dlpack_device__(self):
             return (1, 0)
