@@ -13,6 +13,7 @@ import pytest
 import built
 import support
 from ndbridge import to_goroutine
+from ndbridge._objects import marshaled
 
 probe, kinds, things = map(built.Lazy, ("probe", "kinds", "things"))
 pytestmark = pytest.mark.usefixtures("no_leaks")
@@ -170,7 +171,7 @@ def test_a_loop_that_closes_leaves_nothing():
 
 
 def leave_with_calls_in_flight():
-    ndbridge._objects.marshaled.SAVING_SECONDS = 0.01
+    marshaled.SAVING_SECONDS = 0.01
 
     async def main():
         diary = things.Diary()
