@@ -35,7 +35,7 @@ func (z *alignedZip) add(name string, method uint16, write func(io.Writer) error
 	}
 	data := &countingWriter{Writer: w}
 	err = write(data)
-	if z.trailer = 16; data.count >= math.MaxUint32 {
+	if z.trailer = 16; int64(data.count) >= math.MaxUint32 {
 		z.trailer = 24
 	}
 	return err

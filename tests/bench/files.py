@@ -152,7 +152,7 @@ def print_reads(folder, sizes, seed, pattern):
     print(f"\nThe seed is {seed}.")
     columns = ["File", "From", "ndbridge", "Its own reader", "Share", "Target"]
     for size in sizes:
-        rounds = 5 if size < 1024 else 2
+        rounds = 5 if size < 1024 else 3
         rows = reads(folder, size << 20, np.random.default_rng(seed), rounds, pattern)
         print_table(f"Reading {size} MiB into memory", columns, rows)
 
