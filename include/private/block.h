@@ -1,8 +1,8 @@
 /* The block behind ndb_array, and the plain C that reads, imports and exports it.
  *
  * Each Go library and the Python extension has its own copy of this code, and
- * they pass blocks to one another. So a change to a struct here needs a new call
- * version, in call.h. */
+ * they pass blocks to one another. A C program may link libraries of several
+ * releases, and nothing can check that. So moving a member here needs a new NDB_ABI_VERSION. */
 #ifndef NDB_BLOCK_H
 #define NDB_BLOCK_H
 
@@ -58,6 +58,7 @@ typedef struct ndb_fence {
 } ndb_fence;
 
 struct ndb_array {
+  uint64_t unused;
   ndb_tensor tensor; /* Validated. Shape and strides follow the struct. */
   uint64_t flags;
   int64_t refs; /* Atomic. */

@@ -1,7 +1,7 @@
 /* How Python and generated C call a user's Go function.
  *
  * A wheel works only with the ndbridge that has its NDB_CALL_VERSION. After a release, raise that
- * with any change to this file, to the other private headers that libraries share, or to what
+ * with any change to this file, to cuda_fence.h, or to what
  * generated Python needs of ndbridge._calls.
  *
  * A function is found by its key: a name, then the types of its arguments and of

@@ -38,6 +38,7 @@ import (
 // Block has the layout of ndb_array, and always lies in C memory.
 type Block struct {
 	_       structs.HostLayout
+	_       uint64 // unused
 	Tensor  dlpack.RawTensor
 	Flags   dlpack.Flags
 	_       int64 // refs: changed only through C, where the race detector does not misread it
