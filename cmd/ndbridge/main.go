@@ -19,12 +19,16 @@ import (
 
 const usage = `usage: ndbridge build [flags] [packages]
        ndbridge init [folder]
+       ndbridge link [-o file] [-tags tags] packages
 
 build makes the functions and types marked //ndbridge:export into a shared library,
 a C header and a Python wheel. The default package is the current folder.
 
 init writes a Go and Python project that pip can install. It takes ndbridge from the
 clone named by $NDBRIDGE, or else from the one that this command came from.
+
+link writes a Go file, by default ndbridge_operators.go, through which a program
+can run ONNX models that call the packages' operators.
 
 `
 
@@ -47,6 +51,8 @@ func main() {
 		}
 		b.patterns = parse(flags, arguments)
 		err = b.run()
+	case "link":
+		err = link(arguments)
 	case "init":
 		none := flag.NewFlagSet("ndbridge init", flag.ExitOnError)
 		none.Usage = flags.Usage

@@ -17,12 +17,12 @@ def download(name: str, path: Path) -> None:
 def compile_module(module: Any, path: Path) -> None:
     import torch
 
-    from ndbridge._export import export_model
+    import ndbridge
 
     names = "input_ids", "attention_mask", "token_type_ids"
     example = {name: torch.ones(8, 128, dtype=torch.int64) for name in names}
     axes = {0: torch.export.Dim("texts", max=1024), 1: torch.export.Dim("tokens", max=512)}
-    export_model(module, path, example, dynamic_shapes=dict.fromkeys(names, axes))
+    ndbridge.export_model(module, path, example, dynamic_shapes=dict.fromkeys(names, axes))
 
 
 def make(name: str, path: Path) -> None:

@@ -91,6 +91,8 @@ def one_node():
     import onnx.parser
     import torch
 
+    import ndbridge
+
     class Double(torch.nn.Module):
         def forward(self, x):
             return x + x
@@ -99,9 +101,8 @@ def one_node():
         '<ir_version: 9, opset_import: ["" : 19]> g (float[4] x) => (float[4] y) {y = Add(x, x)}'
     )
     onnx.save(onnx.parser.parse_model(graph), BUILD / "one.onnx")
-    if not (compiled := BUILD / f"one-{torch.__version__}.pt2").exists():
-        program = torch.export.export(Double(), (), {"x": torch.ones(4)})
-        torch._inductor.aoti_compile_and_package(program, package_path=str(compiled))
+    if not (compiled := BUILD / f"double-{torch.__version__}.pt2").exists():
+        ndbridge.export_model(Double(), compiled, {"x": torch.ones(4)})
     inputs = {"x": np.ones(4, np.float32)}
     yield onnx_row("A one-node ONNX model", str(BUILD / "one.onnx"), inputs, 5000, 0.7)
     yield aoti_row("A one-node `.pt2` model", str(compiled), inputs, 2000, 0.3)
@@ -131,11 +132,24 @@ def workers():
         yield row("Worker round trip, 16 MB", "gRPC on loopback", ours, peer, 4, 0.15)
 
 
+def overload():
+    """32 clients keep 2 workers busy with calls of 25 ms, so a call in order would wait 400 ms."""
+    np.savez(path := BUILD / "overload.npz", x=np.ones(4, np.float32))
+
+    def time_for_an_answer(deadline):
+        with timed_by("model", "overload", "_slow:echo", path, str(deadline)) as measure:
+            return measure(3000)
+
+    ours, peer = time_for_an_answer(250), time_for_an_answer(10_000)
+    label = "An answer from overloaded workers, with a deadline of 250 ms"
+    yield label, duration(ours), "With none", duration(peer), *judged(ours / peer, 1.11)
+
+
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = str(THREADS)
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     BUILD.mkdir(parents=True, exist_ok=True)
-    groups = [g for g in (one_node, minilm, workers) if g.__name__ in sys.argv or not sys.argv[1:]]
+    groups = [g for g in (one_node, minilm, workers, overload) if g.__name__ in sys.argv or not sys.argv[1:]]
     columns = ["Operation", "ndbridge", "Peer", "Peer's time", "Share", "Target"]
     rows = (cells for group in groups for cells in group())
     print_table(f"Models from Go, on {THREADS} threads", columns, rows)

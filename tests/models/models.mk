@@ -13,3 +13,16 @@ test-onnx-gpu: $(ONNX_GPU)/installed ## Run an ONNX model on the simulated GPU
 	  tests/cuda/simulate build/onnx-gpu.test -test.timeout=5m
 
 test-full: test-onnx-gpu
+
+.PHONY: demo-service
+
+SERVICE := build/operators-service
+
+demo-service: python ## Train the model of examples/operators in torch, and serve it from Go
+	rm -rf $(SERVICE)
+	go run ./cmd/ndbridge build -o $(SERVICE) ./examples/operators
+	$(PY) -m zipfile --extract $(SERVICE)/*.whl $(SERVICE)/site
+	PYTHONPATH="$$PYTHONPATH:$(SERVICE)/site" $(PY) examples/operators/python/export.py $(SERVICE)/model.onnx
+	go -C examples/operators/service generate
+	go -C examples/operators/service build -o $(CURDIR)/$(SERVICE)/service
+	PATH="$(CURDIR)/.venv/bin:$$PATH" $(SERVICE)/service $(SERVICE)/model.onnx $(SERVICE)/model.onnx.npz

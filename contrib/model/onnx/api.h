@@ -36,3 +36,18 @@ OrtStatus *ndb_ort_describe(ndb_ort_tensor *t);
 // each plain output. On success the caller owns the outputs' values. It releases all others.
 OrtStatus *ndb_ort_run(OrtSession *session, OrtRunOptions *options, bool on_gpu,
                        ndb_ort_tensor *tensors, size_t inputs, size_t outputs);
+
+// The operator ndbridge.Call: see operator.c.
+const OrtCustomOp *ndb_ort_call_operator(void);
+
+// An input or an output of that operator. All of it lasts until the operator returns.
+typedef struct {
+  void *data;
+  const int64_t *shape;
+  size_t ndim;
+  ort_enum dtype;
+} ndb_ort_operand;
+
+OrtStatus *ndb_ort_describe_operand(OrtValue *value, ndb_ort_operand *t);
+OrtStatus *ndb_ort_allocate_output(OrtKernelContext *context, size_t index, const int64_t *shape,
+                                   size_t ndim, ndb_ort_operand *t);

@@ -26,6 +26,7 @@ var library = dl.Engine{
 var (
 	libraryPath, libraryRelease string
 	environment                 *C.OrtEnv // A process has one, which a program that uses ONNX Runtime itself shares.
+	goOperators                 *C.OrtCustomOpDomain
 )
 
 func loadLibrary(path string) error {
@@ -53,6 +54,9 @@ func loadLibrary(path string) error {
 	}
 	if os.Getenv(telemetry) == "1" { // Older releases do not read the variable.
 		s.do(C.ortDisableTelemetryEvents(environment))
+	}
+	if s.do(C.ortCreateCustomOpDomain(s.text("ndbridge"), &goOperators)) {
+		s.do(C.ortCustomOpDomain_Add(goOperators, C.ndb_ort_call_operator()))
 	}
 	// This fails if the program has registered an allocator of its own, which then serves.
 	C.ortReleaseStatus(C.ortRegisterAllocator(environment, C.ndb_ort_pooled_allocator()))

@@ -8,6 +8,9 @@
 // Row-major inputs in host memory are shared, and outputs are the memory that ONNX Runtime
 // wrote. When a context ends, the run stops before the model's next operator.
 //
+// A model from ndbridge.export_model may call Go operators, if "go tool ndbridge link" has put
+// them in the program. If one is missing or has changed, Open fails.
+//
 // Strings pass as [model.FromStrings] makes them. An output that is a sequence of maps, as
 // a classifier's ZipMap gives, becomes a matrix with a row for each map. A second output,
 // whose name ends in ".labels", holds the keys of its columns.

@@ -39,6 +39,7 @@ OPAQUE(OrtAllocator) OPAQUE(OrtEnv) OPAQUE(OrtMapTypeInfo) OPAQUE(OrtMemoryInfo)
 OPAQUE(OrtOptionalTypeInfo) OPAQUE(OrtRunOptions) OPAQUE(OrtSequenceTypeInfo) OPAQUE(OrtSession) OPAQUE(OrtSessionOptions)
 OPAQUE(OrtStatus) OPAQUE(OrtTensorTypeAndShapeInfo) OPAQUE(OrtTypeInfo) OPAQUE(OrtValue)
 OPAQUE(OrtCUDAProviderOptionsV2) OPAQUE(OrtIoBinding)
+OPAQUE(OrtApi) OPAQUE(OrtCustomOp) OPAQUE(OrtCustomOpDomain) OPAQUE(OrtKernelContext) OPAQUE(OrtKernelInfo)
 
 // What stands for the API's enums: those with no negative member, and the others.
 typedef unsigned ort_enum;
@@ -60,6 +61,31 @@ typedef struct {
   void *(*Reserve)(OrtAllocator *, size_t);
 } ndb_ort_allocator;
 
+// An OrtCustomOp of version 16.
+typedef struct {
+  uint32_t version;
+  void *(*CreateKernel)(const OrtCustomOp *, const OrtApi *, const OrtKernelInfo *);
+  const char *(*GetName)(const OrtCustomOp *);
+  const char *(*GetExecutionProviderType)(const OrtCustomOp *);
+  ort_enum (*GetInputType)(const OrtCustomOp *, size_t);
+  size_t (*GetInputTypeCount)(const OrtCustomOp *);
+  ort_enum (*GetOutputType)(const OrtCustomOp *, size_t);
+  size_t (*GetOutputTypeCount)(const OrtCustomOp *);
+  void (*KernelCompute)(void *, OrtKernelContext *);
+  void (*KernelDestroy)(void *);
+  ort_enum (*GetInputCharacteristic)(const OrtCustomOp *, size_t);
+  ort_enum (*GetOutputCharacteristic)(const OrtCustomOp *, size_t);
+  ort_signed_enum (*GetInputMemoryType)(const OrtCustomOp *, size_t);
+  int (*GetVariadicInputMinArity)(const OrtCustomOp *);
+  int (*GetVariadicInputHomogeneity)(const OrtCustomOp *);
+  int (*GetVariadicOutputMinArity)(const OrtCustomOp *);
+  int (*GetVariadicOutputHomogeneity)(const OrtCustomOp *);
+  OrtStatus *(*CreateKernelV2)(const OrtCustomOp *, const OrtApi *, const OrtKernelInfo *, void **);
+  OrtStatus *(*KernelComputeV2)(void *, OrtKernelContext *);
+} ndb_ort_custom_op;
+
+CONSTANT(ORT_FAIL, 1)
+CONSTANT(INPUT_OUTPUT_VARIADIC, 2)
 CONSTANT(ORT_LOGGING_LEVEL_ERROR, 3)
 CONSTANT(OrtDeviceAllocator, 0)
 CONSTANT(OrtMemTypeDefault, 0)
@@ -70,6 +96,7 @@ CONSTANT(ONNX_TYPE_SEQUENCE, 2)
 CONSTANT(ONNX_TYPE_MAP, 3)
 CONSTANT(ONNX_TYPE_OPTIONAL, 6)
 
+CONSTANT(ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED, 0)
 CONSTANT(ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, 1)
 CONSTANT(ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8, 2)
 CONSTANT(ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8, 3)
@@ -92,6 +119,7 @@ CONSTANT(ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E5M2, 19)
 CONSTANT(ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E5M2FNUZ, 20)
 LATER_CONSTANT(31, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E8M0, 26)
 
+FUNCTION(0, OrtStatus *, CreateStatus, ort_enum, const char *)
 FUNCTION(2, const char *, GetErrorMessage, const OrtStatus *)
 FUNCTION(3, OrtStatus *, CreateEnv, ort_enum, const char *, OrtEnv **)
 FUNCTION(6, OrtStatus *, DisableTelemetryEvents, const OrtEnv *)
@@ -100,6 +128,9 @@ FUNCTION(8, OrtStatus *, CreateSessionFromArray, const OrtEnv *, const void *, s
 FUNCTION(9, OrtStatus *, Run, OrtSession *, const OrtRunOptions *, const char *const *, const OrtValue *const *, size_t, const char *const *, size_t, OrtValue **)
 FUNCTION(10, OrtStatus *, CreateSessionOptions, OrtSessionOptions **)
 FUNCTION(24, OrtStatus *, SetIntraOpNumThreads, OrtSessionOptions *, int)
+FUNCTION(26, OrtStatus *, CreateCustomOpDomain, const char *, OrtCustomOpDomain **)
+FUNCTION(27, OrtStatus *, CustomOpDomain_Add, OrtCustomOpDomain *, const OrtCustomOp *)
+FUNCTION(28, OrtStatus *, AddCustomOpDomain, OrtSessionOptions *, OrtCustomOpDomain *)
 FUNCTION(30, OrtStatus *, SessionGetInputCount, const OrtSession *, size_t *)
 FUNCTION(31, OrtStatus *, SessionGetOutputCount, const OrtSession *, size_t *)
 FUNCTION(32, OrtStatus *, SessionGetOverridableInitializerCount, const OrtSession *, size_t *)
@@ -128,6 +159,10 @@ FUNCTION(76, OrtStatus *, AllocatorFree, OrtAllocator *, void *)
 FUNCTION(78, OrtStatus *, GetAllocatorWithDefaultOptions, OrtAllocator **)
 FUNCTION(80, OrtStatus *, GetValue, const OrtValue *, int, OrtAllocator *, OrtValue **)
 FUNCTION(81, OrtStatus *, GetValueCount, const OrtValue *, size_t *)
+FUNCTION(87, OrtStatus *, KernelInfoGetAttribute_string, const OrtKernelInfo *, const char *, char *, size_t *)
+FUNCTION(88, OrtStatus *, KernelContext_GetInputCount, const OrtKernelContext *, size_t *)
+FUNCTION(90, OrtStatus *, KernelContext_GetInput, const OrtKernelContext *, size_t, const OrtValue **)
+FUNCTION(91, OrtStatus *, KernelContext_GetOutput, OrtKernelContext *, size_t, const int64_t *, size_t, OrtValue **)
 FUNCTION(93, void, ReleaseStatus, OrtStatus *)
 FUNCTION(94, void, ReleaseMemoryInfo, OrtMemoryInfo *)
 FUNCTION(95, void, ReleaseSession, OrtSession *)

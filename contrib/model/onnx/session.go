@@ -61,6 +61,7 @@ func (m *session) load(from source, chosen settings) error {
 	defer release()
 	var s steps
 	defer s.end()
+	s.do(C.ortAddCustomOpDomain(options, goOperators))
 	s.do(C.ortSetIntraOpNumThreads(options, C.int(chosen.threads)))
 	if !s.do(C.ortAddSessionConfigEntry(options, s.text("session.use_env_allocators"), s.text("1"))) {
 		return s.err

@@ -8,7 +8,7 @@ import torch
 from torch.export import Dim
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "python"))
-from ndbridge._export import export_model
+from ndbridge import export_model
 
 
 class Common(torch.nn.Module):

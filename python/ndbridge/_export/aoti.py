@@ -19,11 +19,10 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from . import guards
 from .conditions import Conditions
 from .lengths import Lengths, Sizes, formula
-from .source import Source, is_tensor, outputs_in
+from .source import Source, Tensors, is_tensor, outputs_in
 
 DESCRIPTION = "extra/ndbridge.json"
 FORMAT = 1
-Tensors = list[torch.Tensor]
 
 
 def write(source: Source, path: Path) -> None:

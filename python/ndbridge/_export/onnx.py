@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 from .lengths import Lengths
-from .source import Source
+from .source import Source, Tensors
 
 LARGEST_FILE = 1900 << 20  # Protobuf's limit is 2 GiB.
 
@@ -29,17 +30,21 @@ def write(source: Source, path: Path) -> None:
             f"the module writes to its buffer {min(state.values())!r}, and ONNX keeps no state: "
             "pass it in and out, or export as .pt2"
         )
-    lengths = Lengths(source, program)
+    from . import operators  # It needs those packages.
+
+    lengths, table = Lengths(source, program), operators.translations(source.program)
     with source.restored():
-        exported: Any = torch.onnx.export(program, dynamo=True, verbose=False)
+        exported: Any = torch.onnx.export(
+            program, dynamo=True, verbose=False, custom_translation_table=table
+        )
     name_values(exported.model.graph, source)
     size = sum(value.const_value.nbytes for value in exported.model.graph.initializers.values())
     exported.save(path, external_data=size > LARGEST_FILE)
 
-    run = runner(path, source)
-    source.check(run(source.example), source.answers(source.example))
+    check = checker(source, path, exported.exported_program if table else None)
+    check(source.example, source.answers(source.example))
     if (smallest := lengths.smallest_traced()) and (trial := lengths.trial(smallest)):
-        source.check(run(trial[0]), trial[1])
+        check(*trial)
 
 
 def name_values(graph: Any, source: Source) -> None:
@@ -61,16 +66,40 @@ def name_values(graph: Any, source: Source) -> None:
         value.name = name
 
 
-def runner(path: Path, source: Source) -> Any:
+def checker(source: Source, path: Path, with_operators: Any) -> Callable[[Tensors, Tensors], None]:
+    """Return a function that checks the file's answers to inputs.
+
+    If the model has Go operators, their program gives each call's results, and the arguments that
+    the file must arrive at.
+    """
+    import onnx
     import onnxruntime  # type: ignore[import-untyped]
 
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    from . import operators
 
-    def run(inputs: list[torch.Tensor]) -> list[torch.Tensor]:
-        values = dict(zip(source.input_names, map(to_value, inputs), strict=True))
-        return list(map(from_value, session.run_with_ort_values(source.output_names, values)))
+    model = onnx.load(path, load_external_data=False)
+    names = operators.cut_out(model)
+    onnx.save(model, cut := path.with_name("cut " + path.name))  # Beside any weights.
+    session = onnxruntime.InferenceSession(cut, providers=["CPUExecutionProvider"])
+    cut.unlink()
 
-    return run
+    def check(inputs: Tensors, answers: Tensors) -> None:
+        feed = dict(zip(source.input_names, inputs, strict=True))
+        calls = []
+        if with_operators:
+            calls = operators.record(
+                with_operators.module(check_guards=False), source.leaves(inputs)
+            )
+        wanted = {}
+        for (shown, fed), (arguments, results) in zip(names, calls, strict=True):
+            feed.update(zip(fed, results, strict=True))
+            wanted |= {shown[place]: tensor for place, tensor in arguments.items()}
+        wanted.update(zip(source.output_names, answers, strict=True))
+        values = {name: to_value(tensor) for name, tensor in feed.items()}
+        got = session.run_with_ort_values(list(wanted), values)
+        source.check(list(map(from_value, got)), list(wanted.values()), list(wanted))
+
+    return check
 
 
 def to_value(tensor: torch.Tensor) -> Any:

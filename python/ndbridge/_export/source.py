@@ -12,6 +12,8 @@ from torch.utils import _pytree as pytree
 from torch.utils.dlpack import from_dlpack
 
 OLDEST_TORCH = "2.9"
+ROUGH = torch.float16, torch.bfloat16
+Tensors = list[torch.Tensor]
 
 
 class Source:
@@ -103,13 +105,10 @@ class Source:
         with self.restored():
             return outputs_in(self.module(**self.arguments(tensors)))
 
-    def check(self, got: Sequence[torch.Tensor], want: Sequence[torch.Tensor]) -> None:
-        for name, ours, theirs in zip(self.output_names, got, want, strict=True):
+    def check(self, got: Tensors, want: Tensors, names: Sequence[str] = ()) -> None:
+        for name, ours, theirs in zip(names or self.output_names, got, want, strict=True):
             if problem := difference(ours, theirs, self.tolerance):
                 raise ValueError(f"the exported model's output {name!r} {problem}")
-
-
-ROUGH = torch.float16, torch.bfloat16
 
 
 def is_tensor(value: Any) -> bool:

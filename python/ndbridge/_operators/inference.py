@@ -82,12 +82,25 @@ def infer(
         dtype = result.get("dtype") or types.get(result.get("type_parameter", ""))
         return Spec(shapes.of(result), dtype or (tensors[0][1].dtype if tensors else "float32"))
 
-    instances = list(itertools.product(*go.type_parameters.values()))
     return Inferred(
-        instances.index(tuple(computed.values())),
+        _instance(go, computed),
         [spec_for(result, result.get("saved", False)) for result in go.declared],
         [spec_for(result, result["name"] in go.saved) for result in go.declared],
     )
+
+
+def choose_instance(
+    go: Operator, values: Sequence[Any], spec_of: Callable[[Any], Spec]
+) -> tuple[int, dict[str, str]]:
+    """Return the instance that the tensors' dtypes choose, and the dtypes of its type parameters."""
+    specs = [_specs(go, p, value, spec_of) for p, value in zip(go.arguments, values, strict=True)]
+    tensors = [(p, spec) for p, spec in go.tensors(specs) if isinstance(spec, Spec)]
+    computed, _ = _choose_types(go, tensors, specs)
+    return _instance(go, computed), computed
+
+
+def _instance(go: Operator, computed: dict[str, str]) -> int:
+    return list(itertools.product(*go.type_parameters.values())).index(tuple(computed.values()))
 
 
 def _specs(go: Operator, parameter: Value, value: Any, spec_of: Callable[[Any], Spec]) -> Any:

@@ -8,7 +8,8 @@ import pytest
 import torch
 from torch.export import Dim
 
-from ndbridge._export import export_model, guards
+from ndbridge import export_model
+from ndbridge._export import guards
 from ndbridge._export.conditions import Conditions
 from ndbridge._export.lengths import Lengths
 from ndbridge._export.source import Source

@@ -1,0 +1,22 @@
+module github.com/ndbridge/ndbridge/examples/operators/service
+
+go 1.26.0
+
+require (
+	github.com/ndbridge/ndbridge v0.0.0-20270102183728-f0ca21e3095e
+	github.com/ndbridge/ndbridge/contrib/model v0.0.0-20270102183728-f0ca21e3095e
+)
+
+require (
+	github.com/klauspost/compress v1.20.5 // indirect
+	github.com/x448/float16 v0.8.4 // indirect
+	github.com/yalue/onnxruntime_go v1.27.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+)
+
+replace (
+	github.com/ndbridge/ndbridge => ../../..
+	github.com/ndbridge/ndbridge/contrib/model => ../../../contrib/model
+)
+
+tool github.com/ndbridge/ndbridge/cmd/ndbridge
