@@ -149,7 +149,11 @@ if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = str(THREADS)
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     BUILD.mkdir(parents=True, exist_ok=True)
-    groups = [g for g in (one_node, minilm, workers, overload) if g.__name__ in sys.argv or not sys.argv[1:]]
+    groups = [
+        g
+        for g in (one_node, minilm, workers, overload)
+        if g.__name__ in sys.argv or not sys.argv[1:]
+    ]
     columns = ["Operation", "ndbridge", "Peer", "Peer's time", "Share", "Target"]
     rows = (cells for group in groups for cells in group())
     print_table(f"Models from Go, on {THREADS} threads", columns, rows)

@@ -1,4 +1,4 @@
-"""export.py PATH trains the torch model with Go's operators, and writes it as ONNX for ../service."""
+"""export.py PATH trains a torch model with Go's operators, and writes it for ../service."""
 
 import sys
 
@@ -32,7 +32,7 @@ def main(path: str) -> None:
     inputs = {"wave": wave, "circle": circle}
     batch, auto = torch.export.Dim("batch"), torch.export.Dim.AUTO
     ndbridge.export_model(
-        model, path, inputs, dynamic_shapes=dict.fromkeys(inputs, {0: batch, 1: auto})
+        model, path, inputs, dynamic_shapes={name: {0: batch, 1: auto} for name in inputs}
     )
     ndbridge.save(f"{path}.npz", {name: tensor[:3] for name, tensor in inputs.items()})
     print("Python:", *(f"{loss:.3f}" for loss in model(wave[:3], circle[:3])["loss"].tolist()))

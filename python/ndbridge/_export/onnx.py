@@ -90,7 +90,7 @@ def checker(source: Source, path: Path, with_operators: Any) -> Callable[[Tensor
             calls = operators.record(
                 with_operators.module(check_guards=False), source.leaves(inputs)
             )
-        wanted = {}
+        wanted: dict[str, torch.Tensor] = {}
         for (shown, fed), (arguments, results) in zip(names, calls, strict=True):
             feed.update(zip(fed, results, strict=True))
             wanted |= {shown[place]: tensor for place, tensor in arguments.items()}

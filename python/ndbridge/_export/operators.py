@@ -15,7 +15,6 @@ import onnx
 import onnxscript
 import torch
 from onnxscript import ir
-from onnxscript import opset18 as op
 
 from .._operators import inference
 from .._operators.operator import Operator, holds_tensors, innermost, is_written
@@ -25,6 +24,7 @@ from .._signature import Value
 from . import guards
 
 DOMAIN = "ndbridge"
+op: Any = onnxscript.opset18
 
 
 def translations(program: torch.export.ExportedProgram) -> dict[Any, Callable[..., Any]]:
@@ -115,12 +115,12 @@ def call_with(outputs: int) -> Any:
 
 
 def cut_out(model: onnx.ModelProto) -> list[tuple[list[str], list[str]]]:
-    """Replace each call, which ONNX Runtime cannot make from Python, with outputs for its inputs and
-    inputs for its outputs. Return the names of both.
+    """Replace each call, which ONNX Runtime cannot make from Python, with outputs for its inputs
+    and inputs for its outputs. Return the names of both.
     """
     graph = model.graph
     types = {value.name: value.type for value in [*graph.value_info, *graph.output]}
-    calls = []
+    calls: list[tuple[list[str], list[str]]] = []
     for node in [node for node in graph.node if node.domain == DOMAIN]:
         graph.node.remove(node)
         shown = [f"argument {i} of call {len(calls)}" for i in range(len(node.input))]
@@ -138,7 +138,7 @@ Call = tuple[dict[int, torch.Tensor], list[torch.Tensor]]
 
 
 def record(graph: torch.fx.GraphModule, inputs: list[Any]) -> list[Call]:
-    """Run a graph. For each call, return the tensors by their place among its inputs, and its results."""
+    """Run a graph, and return each call's tensor inputs, by their places, and its results."""
     calls: list[Call] = []
 
     class Recorder(torch.fx.Interpreter):

@@ -92,7 +92,7 @@ def infer(
 def choose_instance(
     go: Operator, values: Sequence[Any], spec_of: Callable[[Any], Spec]
 ) -> tuple[int, dict[str, str]]:
-    """Return the instance that the tensors' dtypes choose, and the dtypes of its type parameters."""
+    """Return the instance that the tensors choose, and the dtypes of its type parameters."""
     specs = [_specs(go, p, value, spec_of) for p, value in zip(go.arguments, values, strict=True)]
     tensors = [(p, spec) for p, spec in go.tensors(specs) if isinstance(spec, Spec)]
     computed, _ = _choose_types(go, tensors, specs)
