@@ -3,7 +3,7 @@ module github.com/ndbridge/ndbridge/examples/text
 go 1.26.0
 
 require (
-	github.com/ndbridge/ndbridge v0.0.0-20270102183728-f0ca21e3095e
+	github.com/ndbridge/ndbridge v0.0.0-20270102185116-6cd9bda37da4
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/text v0.43.0
 )
