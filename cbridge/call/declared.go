@@ -27,12 +27,17 @@ type declaredShape struct {
 	axes    []int64
 }
 
-func (s *Shapes) compute(c *Call) error {
+// forget makes every shape unknown.
+func (s *Shapes) forget(c *Call) {
 	count := len(c.function.Operator.Results)
 	s.c, s.of = c, slices.Grow(s.of[:0], count)[:count]
 	for i := range s.of {
 		s.of[i].isKnown, s.of[i].axes = false, s.of[i].axes[:0]
 	}
+}
+
+func (s *Shapes) compute(c *Call) error {
+	s.forget(c)
 	c.unbindLengths()
 	c.function.Operator.Shapes(s)
 	err := c.err

@@ -58,7 +58,10 @@ func (c *Call) operate() (err error) {
 		op.batch.end()
 	}()
 	op.begin(request, len(c.function.Operator.Results))
-	if err := op.shapes.compute(c); err != nil {
+	hasShapes := request != nil && request.flags&C.NDB_HAS_SHAPES != 0
+	if hasShapes && request.batch_rank == 0 && c.function.ResultSize == 0 {
+		op.shapes.forget(c)
+	} else if err := op.shapes.compute(c); err != nil {
 		return err
 	}
 	if request != nil && request.flags&C.NDB_ONLY_SHAPES != 0 {

@@ -1,5 +1,30 @@
 package call
 
+/*
+#cgo nocallback ndb_small_like
+#include <stdlib.h>
+
+#include "private/block.h"
+
+static void ndb_free_small(ndb_array *block) {
+  free(block->tensor.data);
+  free(block);
+}
+
+// A row-major block with the shape of another, over its own memory from malloc.
+static ndb_array *ndb_small_like(const ndb_array *like, ndb_dtype dtype, size_t size) {
+  ndb_tensor tensor = {malloc(size), {NDB_CPU, 0}, like->tensor.ndim, dtype, like->tensor.shape, NULL, 0};
+  ndb_array *block;
+  if (tensor.data && ndb_block_describe(&tensor, 0, &block) == NDB_OK) {
+    block->release = ndb_free_small;
+    return block;
+  }
+  free(tensor.data);
+  return NULL;
+}
+*/
+import "C"
+
 import (
 	"fmt"
 	"math"
@@ -55,7 +80,7 @@ func (op *operation) addStandIn(param int, callers *block.Block, dtype dlpack.DT
 	if written && callers.Flags&dlpack.FlagReadOnly != 0 {
 		return nil, &refusal{ndarray.ErrReadOnly, "want a writable tensor, got a read-only one"}
 	}
-	ours, err := emptyLike(callers, dtype)
+	ours, err := scratchLike(callers, dtype)
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +89,22 @@ func (op *operation) addStandIn(param int, callers *block.Block, dtype dlpack.DT
 		err = arrayHooks.CopyBlocks(ours, callers)
 	}
 	return ours, err
+}
+
+// scratchLike is emptyLike for the length of a call. For a few elements, an array would cost
+// more than all the rest of it.
+func scratchLike(b *block.Block, dtype dlpack.DType) (*block.Block, error) {
+	const few = 1024
+	count, _ := layout.Measure(b.Shape(), b.Strides())
+	if count == 0 || count > few || b.Tensor.Device.Type != dlpack.DeviceCPU {
+		return emptyLike(b, dtype)
+	}
+	size := C.size_t(count) * C.size_t(dtype.Bits()/8)
+	small := C.ndb_small_like((*C.ndb_array)(unsafe.Pointer(b)), *(*C.ndb_dtype)(unsafe.Pointer(&dtype)), size)
+	if small == nil {
+		return nil, errNoDescriptor
+	}
+	return (*block.Block)(unsafe.Pointer(small)), nil
 }
 
 func emptyLike(b *block.Block, dtype dlpack.DType) (*block.Block, error) {

@@ -98,7 +98,9 @@ enum {
    * needs no such call: it has the shape of its argument. */
   NDB_ONLY_SHAPES = 1,
   /* The caller lacks 64-bit dtypes. Go converts, and refuses a result that does not fit. */
-  NDB_ONLY_32_BITS = 2
+  NDB_ONLY_32_BITS = 2,
+  /* The results have the shapes that Go gave for such arguments, so it need not check them. */
+  NDB_HAS_SHAPES = 4
 };
 
 /* A framework's call of an operator. Go zeroes the results that are in host memory, and

@@ -39,7 +39,7 @@ CALLS = [
     ),
 ]
 PUBLIC_CALLS = [("No gradient, on the road of public calls", "norm(x, x)", "torch.mul(x, x)", 5)]
-# An operator, its arguments' shapes, and its targets beside the compilers: forward, and with backward.
+# An operator, its arguments' shapes, and its targets by mode: forward, and with backward.
 CASES = [
     ("rms_norm", [(32, 64), (64,)], {}),
     ("rms_norm", [(2048, 1024), (1024,)], {"torch.compile": (1, 1)}),

@@ -23,6 +23,7 @@ class Caller(enum.IntFlag):
     WATCHES = 1
     IS_DISPATCHED = 2
     IS_WHOLE = 4
+    IS_SPREAD = 8
 
 
 def innermost(parameter: Value) -> Value:
@@ -228,4 +229,6 @@ class Operator:
 
 def _kind(parameter: Value) -> str:
     """Return what `argument_plan` calls the kind."""
-    return "t" if is_tensor(parameter) else "c" if holds_tensors(parameter) else "-"
+    if holds_tensors(parameter):
+        return "t" if is_tensor(parameter) else "c"
+    return "i" if parameter["kind"] == "int" and "type_parameter" not in parameter else "-"

@@ -89,7 +89,8 @@ def _define_whole(go: Operator, library: Any) -> Gradient:
     """Define a Go function and its derivatives, and give the whole overloads their kernels."""
     op = Dispatched(go, library)
     gradient = Gradient(op, _define_whole(go.backward, library) if go.backward else None)
-    kernels = {"CompositeExplicitAutograd": op.run_whole, "Autograd": gradient.whole_kernel}
+    autograd = gradient.entry(gradient.whole_kernel, Caller.IS_SPREAD | Caller.IS_WHOLE, None)
+    kernels = {"CompositeExplicitAutograd": op.run_whole, "Autograd": autograd}
     for key, kernel in (kernels | torch_transforms.whole_kernels(gradient)).items():
         library.impl(op.whole, kernel, key)
     torch.library.register_fake(op.whole, op.fake_whole, lib=library)

@@ -79,11 +79,7 @@ static int read_arguments(operator_call *call, char *early, PyObject **passed) {
   const function *f = plan->function;
   for (int i = 0; i < plan->argument_count; i++) {
     const argument_plan *argument = &plan->arguments[i];
-    const value_type unpassed = {.code = 'A',
-                                 .optional = argument->is_optional,
-                                 .size = sizeof(void *),
-                                 .parameter = argument->name};
-    const value_type *type = &unpassed;
+    const value_type *type = &argument->as_tensor;
     void *ignored, *place = &ignored;
     int decided = -1;
     call->blocks[i] = NULL;
@@ -162,8 +158,9 @@ static PyObject *allocate(operator_call *call, const result_plan *result, const 
   PyObject *beside = result->like < 0 ? call->first_object : call->values[result->like];
   if (result->is_on_host || !model || model->tensor.device.type == NDB_CPU) beside = NULL;
   int64_t shape[NDB_MAX_DIMS];
-  description described = {
-      .tensor = {.device = {NDB_CPU, 0}, .dtype = item->dtype, .shape = shape}};
+  description described;
+  described.tensor = (ndb_tensor){.device = {NDB_CPU, 0}, .dtype = item->dtype, .shape = shape};
+  described.flags = 0;
   ndb_tensor *tensor = &described.tensor;
   if (result->like >= 0) {
     tensor->ndim = model->tensor.ndim, tensor->shape = model->tensor.shape;
@@ -183,15 +180,40 @@ static PyObject *allocate(operator_call *call, const result_plan *result, const 
   return (call->held.all[call->held.count - 1].block = *block) ? object : NULL;
 }
 
+static int learn_shapes(operator_call *call, instance *chosen, const char *arguments) {
+  const operator_plan *plan = call->plan;
+  shape_key key;
+  key.count = 0, key.hash = 0;
+  add_to_key(&key, call->how->batch_rank);
+  for (int i = 0; i < plan->argument_count; i++) {
+    const argument_plan *argument = &plan->arguments[i];
+    const ndb_array *block = argument->kind == 't' ? call->blocks[i] : NULL;
+    int64_t word = block ? block->tensor.ndim : -1;
+    if (argument->kind == 'i') {
+      const value_type *type = type_at(chosen, argument->place);
+      memcpy(&word, arguments + type->offset, type->size);
+    }
+    add_to_key(&key, word);
+
+    for (int axis = 0; block && axis < block->tensor.ndim; axis++)
+      add_to_key(&key, block->tensor.shape[axis]);
+  }
+  ndb_result *results = call->operation.results;
+  if (recall_shapes(plan->memo, &key, results, plan->result_count)) return 0;
+  if (link_instance(chosen) < 0 ||
+      find_shapes(&chosen->link, chosen->id, arguments, call->operation) != CALL_RETURNED)
+    return -1;
+  remember_shapes(plan->memo, &key, results, plan->result_count);
+  return 0;
+}
+
 /* Borrows each result into `made`, but leaves NULL for those that Go will hand over. */
 static int allocate_results(operator_call *call, instance *chosen, char *arguments,
                             PyObject **made) {
   const operator_plan *plan = call->plan;
   bool needs_shapes = plan->result_count > 0 && plan->results->like < 0;
-  if (needs_shapes &&
-      (link_instance(chosen) < 0 ||
-       find_shapes(&chosen->link, chosen->id, arguments, call->operation) != CALL_RETURNED))
-    return -1;
+  if (needs_shapes && learn_shapes(call, chosen, arguments) < 0) return -1;
+  call->operation.flags |= NDB_HAS_SHAPES;
   for (int i = 0; i < plan->result_count; i++) {
     const result_plan *result = &plan->results[i];
     ndb_result *item = &call->operation.results[i];

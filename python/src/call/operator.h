@@ -8,9 +8,10 @@
 
 typedef struct argument_plan {
   PyObject *name, *fallback; /* The default is NULL if there is none. */
-  int kind;                  /* 't' for a tensor, 'c' for a container of them, or '-'. */
-  int place;                 /* Among the Go function's parameters, or -1 if Go does not get it. */
+  int kind;  /* 't' for a tensor, 'c' for a container of them, 'i' for an integer, or '-'. */
+  int place; /* Among the Go function's parameters, or -1 if Go does not get it. */
   int is_optional;
+  value_type as_tensor; /* How to read it, if Go does not get it. */
 } argument_plan;
 
 typedef struct result_plan {
@@ -23,12 +24,15 @@ typedef struct result_plan {
   int is_saved;       /* The backward function gets it, and so wants it unrounded. */
 } result_plan;
 
+typedef struct shape_memo shape_memo;
+
 typedef struct operator_plan {
   PyObject *go_self; /* That of the Go function's own built-in. */
   const function *function;
   int argument_count, result_count;
   argument_plan *arguments;
   result_plan *results;
+  shape_memo *memo;
 } operator_plan;
 
 /* How one call is made. */
@@ -42,6 +46,28 @@ typedef struct manner {
 /* Returns None, the one result, or a tuple. *is_unread is set if it failed in reading a value. */
 PyObject *run_operator(const operator_plan *, PyObject *const *values, const manner *,
                        bool *is_unread);
+
+/* ---- operator_shapes.c. Nothing here raises. ---- */
+
+enum { MEMO_WORDS = 24 };
+
+/* All that the shapes of the results depend on. One that has overflowed is never remembered. */
+typedef struct shape_key {
+  int count;
+  uint64_t hash;
+  int64_t words[MEMO_WORDS];
+} shape_key;
+
+static inline void add_to_key(shape_key *key, int64_t word) {
+  if (key->count < MEMO_WORDS) key->words[key->count] = word;
+  key->count++;
+  key->hash = key->hash * 31 + word;
+}
+
+/* Free it with PyMem_Free. NULL if memory has run out. */
+shape_memo *new_shape_memo(void);
+bool recall_shapes(const shape_memo *, const shape_key *, ndb_result *results, int count);
+void remember_shapes(shape_memo *, const shape_key *, const ndb_result *results, int count);
 
 /* ---- operator_torch.c. Nothing here raises, but for the first and the last. ---- */
 

@@ -7,6 +7,7 @@ enum {
   WATCHES = 1,       /* Not the lowest of torch's kernels, so others may have to see the call. */
   IS_DISPATCHED = 2, /* torch's dispatcher, for which None stands for a default. */
   IS_WHOLE = 4,      /* One who wants what the backward function is given. */
+  IS_SPREAD = 8,     /* The whole overload: after the values come tensors for floats, and a rank. */
 };
 
 /* The state of the module that is the built-in's self, as for a `function`. */
@@ -66,12 +67,11 @@ static bool survey_argument(const argument_plan *argument, PyObject *value, surv
   return is_known;
 }
 
-static PyObject *call_python(PyObject *callable, const entry *e, PyObject *const *values,
+static PyObject *call_python(PyObject *callable, PyObject *const *values, Py_ssize_t count,
                              PyObject *wanted) {
   PyObject *keywords = wanted ? Py_BuildValue("{OO}", names.framework, wanted) : NULL;
-  PyObject *args = wanted && !keywords ? NULL : PyTuple_New(e->plan.argument_count);
-  for (int i = 0; args && i < e->plan.argument_count; i++)
-    PyTuple_SetItem(args, i, Py_NewRef(values[i]));
+  PyObject *args = wanted && !keywords ? NULL : PyTuple_New(count);
+  for (int i = 0; args && i < count; i++) PyTuple_SetItem(args, i, Py_NewRef(values[i]));
   PyObject *result = args ? OUTSIDE_TURN(PyObject_Call(callable, args, keywords)) : NULL;
   Py_XDECREF(args);
   Py_XDECREF(keywords);
@@ -89,25 +89,40 @@ static PyObject *first_in_torch(const entry *e, const survey *s) {
   return s->has_others || e->record == Py_None ? e->general : e->record;
 }
 
-static PyObject *route(const entry *e, PyObject *const *values) {
-  survey s = {.framework = e->flags & IS_DISPATCHED ? names.torch : NULL};
+static PyObject *route(const entry *e, PyObject *const *values, Py_ssize_t count, int batch_rank) {
+  survey s = {.framework = e->flags & (IS_DISPATCHED | IS_SPREAD) ? names.torch : NULL};
   for (int i = 0; i < e->plan.argument_count; i++)
     if (!survey_argument(&e->plan.arguments[i], values[i], &s))
-      return call_python(e->general, e, values, NULL);
+      return call_python(e->general, values, count, NULL);
   bool is_torch = s.framework == names.torch, is_unread;
   PyObject *first = is_torch ? first_in_torch(e, &s) : NULL;
-  if (first) return call_python(first, e, values, NULL);
-  manner how = {.framework = s.framework ? s.framework : Py_None, .is_whole = e->flags & IS_WHOLE};
+  if (first) return call_python(first, values, count, NULL);
+  manner how = {.framework = s.framework ? s.framework : Py_None,
+                .batch_rank = batch_rank,
+                .is_whole = e->flags & IS_WHOLE};
   PyObject *results = run_operator(&e->plan, values, &how, &is_unread);
   if (results || !is_torch || !is_unread || !PyErr_ExceptionMatches(PyExc_Exception))
     return results;
   PyErr_Clear(); /* A tensor is more than its memory, as a dual one is. torch knows what to do. */
-  return call_python(e->general, e, values, NULL);
+  return call_python(e->general, values, count, NULL);
+}
+
+static PyObject *route_spread(const entry *e, PyObject *const *args, Py_ssize_t nargs) {
+  int count = e->plan.argument_count, overflow;
+  bool is_plain = nargs > count && PyLong_CheckExact(args[nargs - 1]);
+  long rank = is_plain ? PyLong_AsLongAndOverflow(args[nargs - 1], &overflow) : -1;
+  for (int i = count; is_plain && i < nargs - 1; i++) is_plain = args[i] == Py_None;
+  /* The dispatcher wants a tensor even for the gradient of an absent argument. */
+  for (int i = 0; is_plain && i < e->plan.result_count; i++)
+    is_plain = e->plan.results[i].like < 0 || args[e->plan.results[i].like] != Py_None;
+  return is_plain && rank >= 0 && rank <= NDB_MAX_DIMS ? route(e, args, nargs, (int)rank)
+                                                       : call_python(e->general, args, nargs, NULL);
 }
 
 static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
   TAKE_TURN();
   const entry *e = PyModule_GetState(self);
+  if (e->flags & IS_SPREAD) return route_spread(e, args, nargs);
   int count = e->plan.argument_count;
   PyObject *values[count + 1];
   for (int i = 0; i <= count; i++) values[i] = !kwnames && i < nargs ? args[i] : NULL;
@@ -122,8 +137,8 @@ static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t nargs, P
       return PyErr_Format(PyExc_TypeError, "%s() is missing the argument %R",
                           e->signature->function, argument->name);
   }
-  return given(values[count]) ? call_python(e->general, e, values, values[count])
-                              : route(e, values);
+  return given(values[count]) ? call_python(e->general, values, count, values[count])
+                              : route(e, values, count, 0);
 }
 
 /* ---- Making one ---- */
@@ -133,6 +148,7 @@ static void free_entry(void *self) {
   PyMem_Free(e->signature);
   PyMem_Free(e->plan.arguments);
   PyMem_Free(e->plan.results);
+  PyMem_Free(e->plan.memo);
   Py_XDECREF(e->description);
   Py_XDECREF(e->torch_side);
 }
@@ -153,13 +169,18 @@ static int read_arguments(entry *e, const char *title, PyObject *plans) {
     if (!PyArg_ParseTuple(PyTuple_GetItem(plans, i), "UCip|O", &plan->name, &plan->kind,
                           &plan->place, &plan->is_optional, &plan->fallback))
       return -1;
+    plan->as_tensor = (value_type){.code = 'A',
+                                   .optional = plan->is_optional,
+                                   .size = sizeof(void *),
+                                   .parameter = plan->name};
   }
   return 0;
 }
 
 static int read_results(operator_plan *op, PyObject *plans) {
   op->result_count = (int)PyTuple_Size(plans);
-  if (!(op->results = PyMem_Calloc(op->result_count + 1, sizeof *op->results)))
+  if (!(op->results = PyMem_Calloc(op->result_count + 1, sizeof *op->results)) ||
+      !(op->memo = new_shape_memo()))
     return discard_result(PyErr_NoMemory());
   for (int i = 0; i < op->result_count; i++) {
     result_plan *plan = &op->results[i];
