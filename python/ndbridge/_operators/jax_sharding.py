@@ -48,10 +48,11 @@ def _sharding(mesh: Any, entries: Sequence[Any]) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(*entries))  # type: ignore[no-untyped-call]
 
 
-def gathered(go: Operator, values: Sequence[Any], mesh: Any) -> list[Any]:
-    """Return the values, with all of each tensor on every device. Go needs that."""
-    everywhere = _sharding(mesh, [])
-    return go.map(values, lambda _, tensor: _reshard(tensor, everywhere))
+def gathered(tensors: Any, mesh: Any) -> Any:
+    """Return a pytree with all of each tensor on every device of a mesh, if there is one."""
+    if mesh is None:
+        return tensors
+    return jax.tree.map(lambda tensor: _reshard(tensor, _sharding(mesh, [])), tensors)
 
 
 class _Split(int):

@@ -69,10 +69,10 @@ def _apply(go: Operator, values: Sequence[Any]) -> list[Any]:
     values = go.map(values, functools.partial(as_jax, go))
     results = infer(go, values).results
     mesh = jax_sharding.explicit_mesh(go, values)
-    passed = values if mesh is None else jax_sharding.gathered(go, values, mesh)
+    passed = go.map(values, lambda _, tensor: jax_sharding.gathered(tensor, mesh))
     if not any(spec and jnp.issubdtype(spec.dtype, jnp.inexact) for spec in results):
         passed = go.map(passed, lambda _, tensor: jax.lax.stop_gradient(tensor))
-    rounded = _rounded(go, values, _differentiable(go, passed))
+    rounded = _rounded(go, values, _differentiable(go, passed, mesh))
     return rounded if mesh is None else jax_sharding.scattered(go, values, rounded, mesh)
 
 
@@ -98,7 +98,7 @@ def _rounded(go: Operator, values: Sequence[Any], whole: Sequence[Any]) -> list[
     return [s and t.astype(callers_dtype(s)) for t, s in zip(whole, specs, strict=True)]
 
 
-def _differentiable(go: Operator, values: Sequence[Any]) -> list[Any]:
+def _differentiable(go: Operator, values: Sequence[Any], mesh: Any) -> list[Any]:
     """Make a whole call, so that JAX's reverse mode uses the backward function."""
     others = dict(zip(go.positions, values, strict=True))
     arguments = {
@@ -113,7 +113,7 @@ def _differentiable(go: Operator, values: Sequence[Any]) -> list[Any]:
         named = {
             result["name"]: tensor for result, tensor in zip(go.declared, results, strict=True)
         }
-        return jax_sharding.varying_like(named, tensors)  # type: ignore[no-any-return]
+        return jax_sharding.varying_like(jax_sharding.gathered(named, mesh), tensors)  # type: ignore[no-any-return]
 
     def forward(primals: _Named) -> tuple[_Named, tuple[_Named, _Named]]:
         tensors = jax.tree.map(lambda primal: jnp.asarray(primal.value), primals)

@@ -105,6 +105,7 @@ class Registration:
         self._gradient = gradient = _define_whole(go, library)
         self._op = op = gradient.op
         self._functions: list[Callable[..., Any]] = []  # The compiler knows them by address.
+        self._to_schema = torch_schema.convert
         kernels = {"CompositeExplicitAutograd": _lowest_entry(go, op.run_visible)}
         for key, kernel in (kernels | torch_transforms.visible_kernels(gradient)).items():
             library.impl(op.visible, kernel, key)
@@ -134,7 +135,12 @@ class Registration:
         """Make a module's function stand for the operator."""
         self._functions.append(function)
         self._gradient.serve(function, self._gradient.recorder())
-        after_import("torch._dynamo", lambda _: torch_compile.substitute(self._op, function))
+        after_import("torch._dynamo", lambda _: self._meet_compiler(function))
+
+    def _meet_compiler(self, function: Callable[..., Any]) -> None:
+        torch_compile.substitute(self._op, function)
+        # After a break in its graph, it would try to trace this too.
+        self._to_schema = torch.compiler.disable(torch_schema.convert)  # type: ignore[no-untyped-call]
 
     def server_for(self, values: Sequence[Any]) -> Callable[..., Any] | None:
         """Return the function that dispatches values of these types, or None if it cannot."""
@@ -144,7 +150,7 @@ class Registration:
         return self._op.visible if all(map(fits, self.go.arguments, values)) else self._convert
 
     def _convert(self, *values: Any) -> Any:
-        return self._op.visible(*torch_schema.convert(self.go, values))
+        return self._op.visible(*self._to_schema(self.go, values))
 
 
 def _lowest_entry(go: Operator, general: Callable[..., Any]) -> Callable[..., Any]:

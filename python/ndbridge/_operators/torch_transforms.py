@@ -117,7 +117,7 @@ def _through_function(gradient: Gradient) -> _Rule:
         results = _map(op, inputs[:count], axes, info.batch_size, inputs[count])
         return results, pack([0] * len(go.declared))
 
-    methods = {"forward": forward, "setup_context": gradient.save, "vmap": vmap}
+    methods = {"forward": forward, "setup_context": gradient.saver.save, "vmap": vmap}
     function: Any = type(
         go.title,
         (torch.autograd.Function,),

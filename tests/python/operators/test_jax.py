@@ -1,6 +1,5 @@
 """Go's operators under JAX's transforms."""
 
-import functools
 import runpy
 from importlib import import_module
 
@@ -14,10 +13,14 @@ from operator_library import load
 import ndbridge
 from support import ROOT
 
-close = functools.partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-6, strict=True)
 equal = np.testing.assert_array_equal
 enable_x64 = (jax if hasattr(jax, "enable_x64") else import_module("jax.experimental")).enable_x64
 both_ways = pytest.mark.parametrize("wrap", [lambda f, **_: f, jax.jit], ids=["eager", "jit"])
+
+
+def close(got, want):
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
 
 
 @pytest.fixture(scope="module")
@@ -323,7 +326,7 @@ def test_a_saved_result_is_not_rounded_and_may_be_hidden(ops, wrap, name):
 @both_ways
 def test_a_complex_gradient_follows_jaxs_convention(ops, wrap):
     z, seed = jnp.array([1 + 2j, -3j]), jnp.array([2 - 1j, 1 + 1j])
-    close(wrap(lambda z: jax.vjp(ops.square, z)[1](seed))(z), jax.vjp(jnp.square, z)[1](seed))
+    close(*wrap(lambda z: jax.vjp(ops.square, z)[1](seed))(z), *jax.vjp(jnp.square, z)[1](seed))
 
 
 def test_vmap_makes_one_call_where_the_patterns_take_a_batch(ops):

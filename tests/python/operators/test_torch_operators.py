@@ -1,5 +1,7 @@
 """Operators in torch: the dispatcher, autograd, the transforms and the compiler."""
 
+import functools
+import importlib
 import io
 
 import numpy as np
@@ -126,6 +128,7 @@ def test_gradcheck(either, case):
     assert gradcheck(seeded_results, SAMPLES[case](), check_batched_grad=True)
 
 
+@pytest.mark.oldest
 def test_unused_results_and_constants(either):
     x = variable(3)
     _, squares, count = either.moments(x)
@@ -144,6 +147,7 @@ def test_only_what_is_named_is_saved(either):
         y.sum().backward()
 
 
+@pytest.mark.oldest
 def test_writes(either):
     calls, x = torch.tensor(0), variable(2, dtype=torch.float32)
     either.exp(x, calls).sum().backward()
@@ -302,7 +306,12 @@ def model_of(ops):
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
-def test_one_compiled_graph_serves_every_shape(ops, backend):
+def test_one_compiled_graph_serves_every_shape(ops, backend, request):
+    config = importlib.import_module("torch._dynamo.config")  # Newer releases need no telling.
+    request.addfinalizer(
+        functools.partial(setattr, config, "capture_dynamic_output_shape_ops", False)
+    )
+    config.capture_dynamic_output_shape_ops = True
     model, calls = model_of(ops), torch.tensor(0)
     if backend == "inductor":  # Nothing for the C++ compiler, which is slow.
 
@@ -321,6 +330,7 @@ def test_one_compiled_graph_serves_every_shape(ops, backend):
     assert calls == 4
 
 
+@pytest.mark.oldest
 def test_compiling_the_function_itself_and_transforms(ops):
     x = torch.randn(2, 3)
     assert_close(compiled(ops.mul)(x, x), x * x)

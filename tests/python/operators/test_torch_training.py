@@ -210,7 +210,7 @@ def test_a_saved_program_keeps_an_argument_that_equals_the_default(either):
     (node,) = torch.export.load(file).graph.find_nodes(
         op="call_function", target=torch.ops.ops.cube.default
     )
-    assert node.args[1:] == (1.0,)
+    assert [*node.args[1:], *node.kwargs.values()] == [1.0]
 
 
 def load_copy(ops, folder, name):
