@@ -28,7 +28,10 @@ func SetNumThreads(n int) int {
 func ParallelFor[Index int | int64](n, grain Index, body func(start, end Index)) {
 	const rangesEach = 8 // So that a slow goroutine leaves its share to the others.
 	most := n / max(grain, 1)
-	workers := min(Index(kernel.Threads()), most)
+	workers := most
+	if most > 1 { // Asking takes the scheduler's lock.
+		workers = min(Index(kernel.Threads()), most)
+	}
 	if workers <= 1 {
 		if n > 0 {
 			body(0, n)
