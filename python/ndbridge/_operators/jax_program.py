@@ -144,7 +144,6 @@ def _put(result: Any, model: Any) -> Any:
 
 
 def _stage(go: Operator, values: Sequence[Any]) -> list[Any]:
-    values = go.map(values, functools.partial(as_jax, go))
     inferred = infer(go, values)
     if any(spec and None in spec.shape for spec in inferred.whole):
         raise TypeError(

@@ -1,7 +1,8 @@
 """An operator as a function that JAX can transform. This module imports JAX."""
 
+import copy
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, MutableSequence, Sequence
 from typing import Any
 
 import jax
@@ -13,10 +14,11 @@ from jax.custom_derivatives import SymbolicZero
 from .._signature import Value
 from . import jax_program, jax_sharding
 from .jax_program import NARROWED, as_jax, callers_dtype, cpu_of, infer, layout_of
-from .operator import Operator, is_written, pack
+from .operator import Operator, holds_tensors, innermost, is_written, pack
 
 # Arguments, results or gradients, by name. The tensors among them make a pytree.
 _Named = dict[str, Any]
+_EDITABLE = (MutableSequence, MutableMapping)
 
 
 def server_for(go: Operator, values: Sequence[Any]) -> Callable[..., Any]:
@@ -66,7 +68,7 @@ def _apply(go: Operator, values: Sequence[Any]) -> list[Any]:
     if not any(map(jax_program.needs_xla, tensors)):
         whole = go.unpack(jax_program.run_now(go, values, is_whole=True))
         return _rounded(go, values, whole) if go.saved else whole
-    values = go.map(values, functools.partial(as_jax, go))
+    values = go.map(list(map(_snapshot, go.arguments, values)), functools.partial(as_jax, go))
     results = infer(go, values).results
     mesh = jax_sharding.explicit_mesh(go, values)
     passed = go.map(values, lambda _, tensor: jax_sharding.gathered(tensor, mesh))
@@ -74,6 +76,20 @@ def _apply(go: Operator, values: Sequence[Any]) -> list[Any]:
         passed = go.map(passed, lambda _, tensor: jax.lax.stop_gradient(tensor))
     rounded = _rounded(go, values, _differentiable(go, passed, mesh))
     return rounded if mesh is None else jax_sharding.scattered(go, values, rounded, mesh)
+
+
+def _snapshot(parameter: Value, value: Any) -> Any:
+    """Copy what the caller could edit before the backward function, or a callback, reads it."""
+
+    def copied(leaf: Any) -> Any:
+        if isinstance(leaf, memoryview):
+            return np.array(leaf)
+        is_foreign = hasattr(leaf, "__dlpack__") and not isinstance(leaf, jax.Array)
+        return copy.deepcopy(leaf) if is_foreign or isinstance(leaf, _EDITABLE) else leaf
+
+    if holds_tensors(parameter) or innermost(parameter)["kind"] in ("object", "callback"):
+        return value
+    return jax.tree.map(copied, list(value) if isinstance(value, Iterator) else value)
 
 
 def _check(go: Operator, values: Sequence[Any], is_traced: bool) -> None:

@@ -39,6 +39,7 @@ class _Router:
             from . import torch_registry
 
             self._in_torch = torch_registry.register(self._operator, library, module, function)
+            self._routes.clear()
 
     def call(self, *values: Any, framework: str | None = None) -> Any:
         types = tuple(map(type, values))

@@ -22,6 +22,7 @@ def substitute(op: Dispatched, function: Callable[..., Any]) -> None:
     defaults = tuple(("default" in p, p.get("default")) for p in go.arguments)
     tensors, lists = tuple(go.tensor_positions), tuple(op.schema.lists)
     written = tuple(i for i in tensors if is_written(go.arguments[i]))
+    ranks = tuple(int(p["kind"] == "list") for p in go.arguments)  # Of a tensor that gives numbers.
     ndarray = getattr(sys.modules.get("numpy"), "ndarray", torch.Tensor)
     untraced = torch.compiler.disable(lambda *args, **kwargs: function(*args, **kwargs))  # type: ignore[no-untyped-call]
 
@@ -38,14 +39,16 @@ def substitute(op: Dispatched, function: Callable[..., Any]) -> None:
     def is_traceable(position: int, item: Any) -> bool:
         if isinstance(item, torch.Tensor):
             loses_gradient = item.requires_grad and torch.is_grad_enabled()
-            return position in tensors or (item.ndim == 0 and not loses_gradient)
+            return position in tensors or (item.ndim == ranks[position] and not loses_gradient)
         if isinstance(item, ndarray):
-            return position not in written if position in tensors else item.ndim == 0
+            return position not in written if position in tensors else item.ndim == ranks[position]
         return item is None or position not in tensors
 
     def convert(position: int, item: Any) -> Any:
         if position not in tensors:
-            return item.item() if isinstance(item, (torch.Tensor, ndarray)) else item
+            if not isinstance(item, (torch.Tensor, ndarray)):
+                return item
+            return [item[i].item() for i in range(len(item))] if item.ndim else item.item()
         is_numpys = item is not None and not isinstance(item, torch.Tensor)
         return torch.from_numpy(item).clone() if is_numpys else item
 

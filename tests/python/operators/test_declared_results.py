@@ -193,3 +193,16 @@ def test_the_checked_mode_finds_an_element_that_is_not_overwritten():
         ops.fill(2, 256)
     with pytest.raises(RuntimeError, match="element 255 of bytes"):
         ops.fill(3, 255)
+
+
+@operator_library.own_process
+def test_an_old_framework_is_imported_and_then_told_which_version_is_needed():
+    import jax
+    import torch
+
+    torch.__version__, jax.__version__ = "2.4.0", "0.4.30"
+    ops = operator_library.load()
+    with pytest.raises(ImportError, match=r"needs torch 2\.6 or later"):
+        ops.mul(torch.ones(1), torch.ones(1))
+    with pytest.raises(ImportError, match=r"needs jax 0\.6\.2 or later"):
+        jax.jit(ops.mul)(floats(1), floats(1))

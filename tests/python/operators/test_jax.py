@@ -1,5 +1,6 @@
 """Go's operators under JAX's transforms."""
 
+import array
 import runpy
 from importlib import import_module
 
@@ -374,3 +375,19 @@ def test_an_edit_of_a_numpy_argument_does_not_reach_the_gradient(ops):
     pull_back = jax.vjp(lambda x: ops.mul(x, other), jnp.ones(64, "float32"))[1]
     other[:] = 10
     assert pull_back(jnp.ones(64, "float32"))[0].tolist() == [3] * 64
+
+
+@both_ways
+@pytest.mark.parametrize("kind", [list, np.array, lambda taps: array.array("d", taps)])
+def test_an_edit_of_a_list_or_a_number_does_not_reach_the_gradient(ops, wrap, kind):
+    def loss(x):
+        taps, k = kind([1.0, 2.0]), np.array(1.0)
+        total = (
+            ops.pool(x, taps=taps).sum()
+            + ops.cube(x, k).sum()
+            + ops.pool(x, taps=iter([1, 1])).sum()
+        )
+        taps[0], k[...] = 7, 7
+        return total
+
+    assert wrap(jax.grad(loss))(floats(1, 1)).tolist() == [5, 6]

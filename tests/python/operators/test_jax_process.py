@@ -41,18 +41,19 @@ def test_our_declarations_are_those_of_jaxlib(tmp_path):
     ours = ROOT / "python/src/call/xla.h"
     header = ours.read_text()
     assert set(re.findall(r"\b(XLA_\w+) =", header)) == {*CONSTANTS, "XLA_MINOR"}
+    jaxlib = Path(find_spec("jaxlib").origin).parent / "include/xla/ffi/api/c_api.h"
+    renamed = {"xla_extension": "InternalExtension"} if "InternalExt" in jaxlib.read_text() else {}
     claims = [f"(int){name} == (int)XLA_FFI_{theirs}" for name, theirs in CONSTANTS.items()]
     claims.append("offsetof(xla_buffers, args) == offsetof(XLA_FFI_Rets, rets)")
     structs = dict(re.findall(r"typedef struct (\w+) \{(.*?)\}", header, re.S))
     assert structs.keys() == STRUCTS.keys()
     for name, body in structs.items():
-        theirs = f"XLA_FFI_{STRUCTS[name]}"
+        theirs = f"XLA_FFI_{(STRUCTS | renamed)[name]}"
         for field in re.findall(r"(\w+)(?:[,;]|\)\()", body):
             claims.append(f"offsetof({name}, {field}) == offsetof({theirs}, {field})")
             claims.append(f"sizeof((({name} *)0)->{field}) == sizeof((({theirs} *)0)->{field})")
     source = tmp_path / "claims.cpp"
     source.write_text("".join(f'static_assert({claim}, "{claim}");\n' for claim in claims))
-    jaxlib = Path(find_spec("jaxlib").origin).parent / "include/xla/ffi/api/c_api.h"
     run("c++", "-fsyntax-only", "-fpermissive", "-include", jaxlib, "-include", ours, source)
 
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"go/token"
@@ -169,7 +170,7 @@ func (f *Function) follow(forward *Function) error {
 	case len(f.Declared) == 0:
 		return fmt.Errorf("it fills no gradient: add an ndarray.Out named <argument>Grad, for an argument of %s", forward.GoName)
 	case !slices.ContainsFunc(f.Arguments(), func(p Field) bool { return p.IsGradient }):
-		return fmt.Errorf("it takes the gradient of no result: add an ndarray.In named %sGrad", forward.Declared[0].Name)
+		return fmt.Errorf("it takes the gradient of no result: add an ndarray.In named %sGrad", cmp.Or(forward.DeclaredField(forward.Declared[0]).GoName, forward.Declared[0].Name))
 	}
 	return nil
 }

@@ -112,3 +112,30 @@ func Generic[T float32 | float64](x ndarray.In[T], y ndarray.Out[T]) {}
 
 //ndbridge:backward Generic
 func GenericBackward(yGrad In, xGrad Out) {} // want y of Generic is a tensor of float64
+
+//ndbridge:export x=[n] -> y=[n] z=[n]
+//ndbridge:saved z
+func SavedForNobody(x In, y, z Out) {} // want no backward function takes z
+
+//ndbridge:export x=[n] -> y=[n]
+//ndbridge:saved y
+func AllSaved(x In, y Out) {} // want the caller would get no result
+
+//ndbridge:backward AllSaved
+//ndbridge:overwrites
+func OverwritesNothing(y, yGrad In, xGrad Out) {} // want it names nothing
+
+//ndbridge:export x=[n] -> y=[n]
+//ndbridge:overwrites x
+func OverwritesAnArgument(x In, y Out) {} // want x is no result
+
+//ndbridge:export x=[n] -> y=[n]
+//ndbridge:vmap batch
+func NoBatch(x In, y Out) {} // want the patterns cannot take a batch
+
+//ndbridge:export x=[n] -> y=[n]
+//ndbridge:vmap all
+func UnknownVmap(x In, y Out) {} // want write each
+
+//ndbridge:overwrites y
+func NoOperator(y Out) {} // want is only for an operator
