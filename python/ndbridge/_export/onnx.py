@@ -37,6 +37,7 @@ def write(source: Source, path: Path) -> None:
         exported: Any = torch.onnx.export(
             program, dynamo=True, verbose=False, custom_translation_table=table
         )
+    guard_divisions(exported.model.graph)
     name_values(exported.model.graph, source)
     size = sum(value.const_value.nbytes for value in exported.model.graph.initializers.values())
     exported.save(path, external_data=size > LARGEST_FILE)
@@ -45,6 +46,39 @@ def write(source: Source, path: Path) -> None:
     check(source.example, source.answers(source.example))
     if (smallest := lengths.smallest_traced()) and (trial := lengths.trial(smallest)):
         check(*trial)
+
+
+def guard_divisions(graph: Any) -> None:
+    """ONNX Runtime can end the process at an integer division by zero, or of the lowest integer by
+    -1. So each divisor first passes through a node that fails for those, and whose name says why.
+    """
+    from onnxscript import ir
+
+    for number, node in enumerate(list(graph.all_nodes())):
+        if node.op_type not in ("Div", "Mod") or node.domain:
+            continue
+        dtype = node.outputs[0].dtype or node.inputs[1].dtype
+        if not dtype or not dtype.is_integer() or ir.convenience.get_const_tensor(node.inputs[1]):
+            continue
+        tape: Any = ir.tape.Tape()
+
+        def constant(value: Any, dtype: Any = ir.DataType.INT64, tape: Any = tape) -> Any:
+            return tape.op("Constant", [], {"value": ir.tensor(value, dtype)})
+
+        a, b = (tape.op("Cast", [value], {"to": ir.DataType.INT64}) for value in node.inputs)
+        lowest = tape.op("Equal", [a, constant(int(dtype.min))])
+        overflows = tape.op("And", [lowest, tape.op("Equal", [b, constant(-1)])])
+        bad = tape.op("Or", [overflows, tape.op("Equal", [b, constant(0)])])
+        count = tape.op(
+            "ReduceSum", [tape.op("Cast", [bad], {"to": ir.DataType.INT64})], {"keepdims": 0}
+        )
+        name = f"integer division {number} is by zero, or overflows"
+        one = tape.op("Gather", [constant([1], dtype), count], name=name)
+        node.replace_input_with(1, tape.op("Mul", [node.inputs[1], one]))
+        for i, added in enumerate(tape.nodes):
+            added.outputs[0].name = f"guard {i} of division {number}"
+            added.name = added.name or added.outputs[0].name
+        node.prepend(tape.nodes)
 
 
 def name_values(graph: Any, source: Source) -> None:

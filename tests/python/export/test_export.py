@@ -65,6 +65,17 @@ def test_a_wrong_answer_writes_nothing(tmp_path):
     assert onnxruntime.InferenceSession(path).get_outputs()[0].name == "output0"
 
 
+def test_onnx_guards_integer_division(tmp_path):
+    module = Function(lambda x, i: torch.div(x, i, rounding_mode="trunc") + x % i + x // 3)
+    export_model(
+        module, tmp_path / "m.onnx", {"x": torch.tensor([7, -7]), "i": torch.tensor([2, -1])}
+    )
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    for x, i in (7, 0), (-(2**63), -1):
+        with pytest.raises(Exception, match="is by zero, or overflows"):
+            session.run(None, {"x": np.array([1, x]), "i": np.array([1, i])})
+
+
 class Counter(torch.nn.Module):
     def __init__(self):
         super().__init__()

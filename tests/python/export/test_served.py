@@ -9,12 +9,14 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from operator_library import load
 from torch.export import Dim
 
 import projects
 from ndbridge import export_model
 from support import ROOT, run
+
+sys.path.append(str(ROOT / "tests/python/operators"))
+from operator_library import load
 
 EXAMPLE = ROOT / "examples/operators/service"
 WITH_RUNTIME = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
