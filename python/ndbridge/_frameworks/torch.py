@@ -172,10 +172,11 @@ def storage_offset(tensor: Any) -> int:
 def note_writes(tensors: list[Any]) -> None:
     """Bump the version counter of each tensor that has one, on the road of public calls."""
     if len(tensors) > 1:
-        tensors = list({id(tensor): tensor for tensor in tensors}.values())
+        tensors = list({id(each): each for each in tensors}.values())
     try:
-        sys.modules["torch"].autograd.graph.increment_version(tensors)
-    except (AttributeError, RuntimeError, TypeError):
+        for tensor in tensors:
+            sys.modules["torch"].autograd.graph.increment_version(tensor)
+    except (AttributeError, RuntimeError):
         releases.require("torch")
         raise
 
