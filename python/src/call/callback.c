@@ -11,6 +11,7 @@ typedef struct CallbacksObject {
   PyObject *callables; /* Each with the address of its value_type. */
   PyObject *kept;      /* The Go objects that they returned, by handle. */
   PyObject *failures;  /* Exceptions that Go may yet return, each with its number. */
+  PyObject *written;   /* The tensors that Go may write; NULL if memory ran out. */
   PyObject *owner;     /* The Go function, which keeps the types and the title alive. */
   PyObject *framework;
   const char *title;
@@ -42,6 +43,7 @@ static int callbacks_traverse(PyObject *self, visitproc visit, void *arg) {
   CallbacksObject *callbacks = (CallbacksObject *)self;
   Py_VISIT(callbacks->callables);
   Py_VISIT(callbacks->kept);
+  Py_VISIT(callbacks->written);
   Py_VISIT(callbacks->failures);
   return 0;
 }
@@ -53,6 +55,7 @@ static void callbacks_dealloc(PyObject *self) {
   callbacks_finalize(self);
   Py_XDECREF(callbacks->callables);
   Py_XDECREF(callbacks->kept);
+  Py_XDECREF(callbacks->written);
   Py_XDECREF(callbacks->failures);
   Py_XDECREF(callbacks->owner);
   Py_XDECREF(callbacks->framework);
@@ -118,6 +121,9 @@ static int call_callable(CallbacksObject *callbacks, invocation *call) {
   PyObject *entry = PyList_GetItem(callbacks->callables, call->callback->function);
   const value_type *type = PyLong_AsVoidPtr(PyTuple_GetItem(entry, 1));
   delivery to = {&callbacks->link, callbacks->framework, false, NULL};
+  /* The callable may run a backward pass that needs what Go has written so far. */
+  if (!callbacks->written) return discard_result(PyErr_NoMemory());
+  if (note_writes(callbacks->written) < 0) return -1;
   call->reply->took_arguments = true;
   PyObject *arguments = take_members(type->inner, call->arguments, &to);
   PyObject *returned =
@@ -241,8 +247,9 @@ void start_callbacks(PyObject *self, PyObject *owner, const char *title, const d
   callbacks->link = *to->link;
   /* A callable could have torch free an argument that Go is still reading. */
   const loans *held = to->arguments;
-  for (size_t i = 0; held && i < held->count; i++)
+  for (size_t i = 0; i < held->count; i++)
     if (held->all[i].block) keep_loan(held->all[i].object, held->all[i].block);
+  KEEPING_EXCEPTION(callbacks->written = written_tensors(held));
 }
 
 static PyObject *failure_at(const CallbacksObject *callbacks, Py_ssize_t index, int part) {

@@ -2,7 +2,7 @@
  * holds the first. */
 #include "exchange/exchange.h"
 
-static ndb_array *make_alias(ndb_array *block, const ndb_tensor *tensor, uint64_t flags) {
+ndb_array *make_alias(ndb_array *block, const ndb_tensor *tensor, uint64_t flags) {
   ndb_array *base = ndb_block_root(block), *alias;
   ndb_cuda_fence *fence;
   if (find_fence(base, &fence) < 0) return NULL;

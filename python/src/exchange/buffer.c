@@ -87,10 +87,14 @@ ndb_array *import_buffer(PyObject *object) {
                                     .deleter = delete_buffer,
                                     .flags = buffer->view.readonly ? NDB_FLAG_READ_ONLY : 0,
                                     .tensor = {.shape = shape, .strides = strides}};
-  if (describe_buffer(&buffer->view, &buffer->managed.tensor) == 0)
-    return import_managed((ndb_managed){&buffer->managed, true});
+  /* A view of our own array needs only that array's memory, so round trips do not pile up. */
+  ndb_array *own = PyMemoryView_Check(object) ? block_under_memoryview(object) : NULL;
+  bool is_described = describe_buffer(&buffer->view, &buffer->managed.tensor) == 0;
+  if (is_described && !own) return import_managed((ndb_managed){&buffer->managed, true});
+  ndb_array *alias =
+      is_described ? make_alias(own, &buffer->managed.tensor, buffer->managed.flags) : NULL;
   delete_buffer(&buffer->managed);
-  return NULL;
+  return alias;
 }
 
 /* ---- Out ---- */

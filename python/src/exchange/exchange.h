@@ -225,6 +225,8 @@ void restore_negative_strides(ndb_tensor *tensor);
 
 /* ---- alias.c ---- */
 
+/* A block for a tensor that lies within the memory of a borrowed block. */
+ndb_array *make_alias(ndb_array *block, const ndb_tensor *tensor, uint64_t flags);
 /* Takes block, and returns one over the same memory with other flags and a dtype
  * of the same width. NULL passes through. */
 ndb_array *relabel_block(ndb_array *block, ndb_dtype dtype, uint64_t flags);

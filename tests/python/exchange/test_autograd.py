@@ -12,6 +12,7 @@ import ndbridge
 from ndbridge._frameworks import torch as torch_module
 
 probe = built.Lazy("probe")
+kinds = built.Lazy("kinds")
 pytestmark = pytest.mark.usefixtures("no_leaks")
 
 
@@ -86,6 +87,19 @@ def test_an_iterator_marks_its_later_writes_and_lets_go_at_the_end(step):
     items = x = loss = None
     ndbridge.stats()
     assert alive() is None
+
+
+def test_a_callback_learns_of_the_writes_before_it():
+    x = torch.ones(2)
+    losses = [loss_that_saves(x)]
+
+    def callback(a):
+        assert_is_stale(losses.pop())
+        loss_that_saves(x).backward()  # Go writes nothing meanwhile.
+        losses.append(loss_that_saves(x))
+        return np.ones(1)
+
+    kinds.apply(x, 2, callback)
 
 
 def test_a_refused_copy_marks_nothing():

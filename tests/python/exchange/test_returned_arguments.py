@@ -77,6 +77,7 @@ STEPS = {
     "numpy": lambda x: ndbridge.asarray(x).numpy(),
     "a view of numpy": lambda x: ndbridge.asarray(x)[...].numpy().T.T,
     "np.asarray": lambda x: np.asarray(ndbridge.asarray(x)),
+    "memoryview": lambda x: ndbridge.asarray(memoryview(ndbridge.asarray(x))).numpy(),
     "np.from_dlpack": lambda x: np.from_dlpack(ndbridge.asarray(x)),
     "torch": lambda x: ndbridge.asarray(x).torch(),
     "a view of torch": lambda x: ndbridge.asarray(x).transpose().torch(),
@@ -104,6 +105,14 @@ def test_every_way_back_stays_flat(step, start):
         stats = ndbridge.stats()
         live.append((stats.live_buffers, stats.live_imports, stats.live_exports))
     assert live[0] == live[1] and float(x.sum()) == total
+
+
+def test_a_memoryview_of_an_array_is_no_new_import():
+    a = ndbridge.zeros((2, 3))
+    before, view = ndbridge.stats().live_imports, memoryview(a)
+    again = ndbridge.asarray(view.toreadonly())
+    assert ndbridge.stats().live_imports == before
+    assert (again.data_ptr(), again.shape, again.readonly) == (a.data_ptr(), (2, 3), True)
 
 
 def test_a_returned_input_stays_flat_and_read_only():
