@@ -1,6 +1,8 @@
 package ndfile
 
 import (
+	"archive/zip"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,6 +29,28 @@ func pathSuffix(path string) string {
 		return suffix
 	}
 	return suffixOf(system.FollowLinks(path).Path)
+}
+
+var errReplacesCheckpoint = badFile("it is a checkpoint from torch.save, and would be replaced with another format: end the name in " +
+	`.safetensors or .npy, or insist, as with format="safetensors" in Python or Options.Format in Go`)
+
+// holdsCheckpoint reports whether saving would replace a file that torch wrote. Such files go by any name.
+func holdsCheckpoint(path string) bool {
+	info, err := os.Stat(path)
+	if err != nil || !hasSize(info) || system.FollowLinks(path).IsDescriptor {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	prefix, _ := (&source{file: file, end: info.Size()}).peek(signatureSize)
+	if !isZip(prefix) {
+		return isLegacyTorch(prefix) || isTorchTar(prefix)
+	}
+	archive, _ := zip.NewReader(file, info.Size())
+	return archive != nil && slices.ContainsFunc(archive.File, func(m *zip.File) bool { return marksTorch(m.Name) })
 }
 
 // streamSuffix looks past that of a compressor, which the stream itself may be.

@@ -10,10 +10,16 @@ import (
 // Since 1.6, torch.save writes a zip archive. Its one folder has a pickle, data.pkl,
 // that describes the saved object, and a member data/KEY for the bytes of each storage.
 
+// marksTorch reports whether a member's name shows that torch wrote its archive.
+func marksTorch(member string) bool {
+	_, name, _ := strings.Cut(member, "/")
+	return name == "data.pkl" || name == "archive_format"
+}
+
 // torchFolder returns the folder, with its slash, of an archive that torch wrote.
 func (z *archive) torchFolder() (folder string, found bool) {
 	for _, m := range z.members {
-		if top, name, _ := strings.Cut(m.Name, "/"); name == "data.pkl" || name == "archive_format" {
+		if top, _, _ := strings.Cut(m.Name, "/"); marksTorch(m.Name) {
 			return top + "/", true
 		}
 	}

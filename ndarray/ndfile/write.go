@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"unsafe"
 
 	"github.com/ndbridge/ndbridge/dlpack"
@@ -28,7 +29,8 @@ func Write(w io.Writer, f *File) error { return Options{}.Write(w, f) }
 
 // Save is [Write] to a file, which it replaces atomically: after a failure or a
 // crash the old file is whole, and arrays that map it keep their values. The new
-// file has the old one's permissions, and a symbolic link is followed.
+// file has the old one's permissions, and a symbolic link is followed. A checkpoint from
+// torch.save is not replaced, unless the path's suffix or [Options.Format] names a format.
 //
 // A pipe or a device is written directly. So is a descriptor, such as /dev/stdout or
 // /dev/fd/3, from its current position on.
@@ -56,8 +58,12 @@ func (o Options) Write(w io.Writer, f *File) error {
 
 // Save is the function [Save], with these options.
 func (o Options) Save(path string, f *File) error {
-	c, err := encode(f, o.Format, pathSuffix(path))
+	suffix := pathSuffix(path)
+	c, err := encode(f, o.Format, suffix)
 	defer c.close()
+	if err == nil && o.Format == "" && !slices.Contains(ownSuffixes, suffix) && holdsCheckpoint(path) {
+		err = errReplacesCheckpoint
+	}
 	if err == nil {
 		err = replaceFile(path, c.writeTo)
 	}

@@ -100,7 +100,7 @@ var badArchives = []refusal{
 	{checkpointOf("h\x07.", ""), "nothing was stored"},
 	{checkpointOf("N(\x85.", ""), "too few values"},
 	{checkpointOf("}(Nu.", ""), "has no value"},
-	{checkpointOf("V\\ud800\n.", ""), "not valid Unicode"},
+	{checkpointOf("V\\U00110000\n.", ""), "not valid Unicode"},
 }
 
 func TestExpansionIsRefusedBeforeAnythingIsInflated(t *testing.T) {

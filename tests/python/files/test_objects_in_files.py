@@ -74,6 +74,8 @@ def test_an_object_becomes_its_class_and_state(path, reload, protocol):
         (MakesAFolder(folder), made("posix.mkdir", str(folder))),
         (print, "builtins.print"),
         (np.dtype("u1"), made("numpy.dtype", "|u1")),
+        ("é\udcff\ud800.", r"é\udcff\ud800."),
+        (pathlib.Path("\udce9"), made("pathlib.PosixPath", r"\udce9")),
         (np.str_("cat"), "cat"),
         (np.array([["a", "bc"], ["d", ""]]).T, '[["a", "d"], ["bc", ""]]'),
         (np.array([["a", 1], [None, 2]], object).T, '[["a", null], [1, 2]]'),

@@ -143,6 +143,22 @@ def test_the_suffix_of_another_format_is_refused(tmp_path, name):
     assert safetensors.numpy.load_file(path)["a"] == 1
 
 
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("name", ["best.th", "c.ckpt-100", "c.pt.bak", "checkpoint"])
+def test_a_checkpoint_of_any_name_is_not_replaced(tmp_path, name, zipped):
+    torch.save({"a": torch.ones(1)}, path := tmp_path / name, _use_new_zipfile_serialization=zipped)
+    (link := tmp_path / "latest").symlink_to(name)
+    old, loaded = path.read_bytes(), ndbridge.load(path)
+    for target in (path, link):
+        for content in (loaded, loaded["a"]):
+            with pytest.raises(ValueError, match=r"checkpoint from torch\.save.*format="):
+                ndbridge.save(target, content)
+    assert path.read_bytes() == old
+    ndbridge.save(path, loaded, format="npz")
+    ndbridge.save(path, loaded)
+    assert safetensors.numpy.load_file(path)["a"] == 1
+
+
 def test_our_own_suffixes_must_fit(tmp_path):
     for name, content in [("x.npy", ARRAYS), ("x.safetensors", NOISE), ("x.npy.gz", NOISE)]:
         with pytest.raises(ValueError, match="suffix"):

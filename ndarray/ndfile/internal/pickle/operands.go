@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -90,19 +91,43 @@ func (m *machine) quotedBytes() (data []byte) {
 	return data
 }
 
+// text spells half of a surrogate pair as its escape, such as \udcff. Python's strings may
+// have one, as os.fsdecode gives for a byte that is not UTF-8, and ours may not.
 func (m *machine) text(data []byte) string {
-	if !utf8.Valid(data) {
+	if utf8.Valid(data) {
+		return string(data)
+	}
+	var text []byte
+	for len(data) > 0 {
+		_, size := utf8.DecodeRune(data)
+		if len(data) >= 3 && data[0] == 0xed && data[1]&0xe0 == 0xa0 && data[2]&0xc0 == 0x80 {
+			text, data = fmt.Appendf(text, `\ud%03x`, int(data[1]&0x3f)<<6|int(data[2]&0x3f)), data[3:]
+		} else {
+			text, data = append(text, data[:size]...), data[size:]
+		}
+	}
+	if !utf8.Valid(text) {
 		m.fail(errNotUnicode)
 	}
-	return string(data)
+	return string(text)
+}
+
+// isEscapedSurrogate reports whether the text starts with one of \ud800 to \udfff.
+func isEscapedSurrogate(text string) bool {
+	if len(text) < 6 || !strings.HasPrefix(text, `\u`) {
+		return false
+	}
+	code, _ := strconv.ParseUint(text[2:6], 16, 16)
+	return utf16.IsSurrogate(rune(code))
 }
 
 // escapedText reads a line of Latin-1 in which \uXXXX and \UXXXXXXXX are the only escapes.
+// Those of surrogates stay as they are, as in text.
 func (m *machine) escapedText() string {
 	var text strings.Builder
 	for rest := string(m.line()); rest != ""; {
 		character, tail := rune(rest[0]), rest[1:]
-		if strings.HasPrefix(rest, `\u`) || strings.HasPrefix(rest, `\U`) {
+		if !isEscapedSurrogate(rest) && (strings.HasPrefix(rest, `\u`) || strings.HasPrefix(rest, `\U`)) {
 			var err error
 			if character, _, tail, err = strconv.UnquoteChar(rest, 0); err != nil {
 				m.fail(errNotUnicode)
