@@ -27,6 +27,9 @@ SERVES_TRANSFORMS = all(
 )
 
 
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+
+
 def _may_have_gradient(tensor: Any) -> bool:
     return bool(tensor.is_floating_point() or tensor.is_complex())
 
@@ -95,6 +98,30 @@ class Gradient:
         """Return the function that records a visible call on plain tensors."""
         apply, show = self._function.apply, self.op.show
         return apply if self.op.shows_all else lambda *values: show(values, apply(*values))
+
+    def dispatcher_for(self, values: Sequence[Any]) -> Callable[..., Any]:
+        """Return the function that dispatches a visible call on values of these types.
+
+        It spares plain tensors the Autograd kernel, which would only dispatch them again.
+        """
+        visible: Callable[..., Any] = self.op.visible
+        positions = [i for i in self._go.tensor_positions if values[i] is not None]
+        if self._writes or any(type(values[i]) not in _PLAIN_TYPES for i in positions):
+            return visible
+
+        def dispatch(*given: Any) -> Any:
+            for position in positions:
+                tensor = given[position]
+                try:  # A transform's tensor has no memory, and may hide one that requires grad.
+                    is_plain = tensor.data_ptr() and forward_ad.unpack_dual(tensor)[1] is None  # type: ignore[no-untyped-call]
+                except RuntimeError:
+                    is_plain = False
+                if not is_plain or (tensor.requires_grad and torch.is_grad_enabled()):
+                    return visible(*given)
+            with below_autograd():
+                return visible(*given)
+
+        return dispatch
 
     def visible_kernel(self, *given: Any) -> Any:
         """Serve the visible overload."""

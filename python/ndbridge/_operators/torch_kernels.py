@@ -19,14 +19,11 @@ Key: Any = torch.DispatchKey
 _Guard: Any = torch.ExcludeDispatchKeyGuard  # type: ignore[attr-defined]
 
 
-def key_set(*keys: Any) -> Any:
-    """Return a set of dispatch keys."""
-    return functools.reduce(operator.or_, map(torch.DispatchKeySet, keys))
-
-
 def skipping(*keys: Any) -> Callable[[], Any]:
     """Return a maker of contexts in which the dispatcher passes over some keys."""
-    return functools.partial(_Guard, key_set(*keys))
+    return functools.partial(
+        _Guard, functools.reduce(operator.or_, map(torch.DispatchKeySet, keys))
+    )
 
 
 below_autograd = skipping(Key.AutogradFunctionality, Key.AutogradOther, Key.AutogradNestedTensor)

@@ -19,21 +19,21 @@ from .._frameworks._imports import after_import
 from . import torch_compile, torch_schema, torch_transforms
 from .operator import Caller, Operator
 from .torch_autograd import Gradient
-from .torch_kernels import Dispatched, Key, key_set
+from .torch_kernels import Dispatched
 
 # While one of these is on, a mode, a transform or a tracer has to see every call.
 _WATCHERS = ["Python", "PreDispatch", "FuncTorchDynamicLayerFrontMode", "Functionalize", "Tracer"]
 
 
-def _prepare_extension() -> bool:
+def _prepare_extension() -> None:
     parse = torch_private.find("dispatch_key")
     keys = [int(parse(name).value) for name in ["AutocastCPU", *_WATCHERS]] if parse else [0]
-    return _core._prepare_torch(
+    _core._prepare_torch(
         torch.Tensor, torch.nn.Parameter, torch.is_grad_enabled, keys[0], tuple(keys[1:])
     )
 
 
-_extension_sees_watchers = _prepare_extension()
+_prepare_extension()
 
 _libraries: dict[str, torch.library.Library] = {}  # By namespace.
 _owners: dict[str, tuple[str, bytes | None]] = {}  # The module and Go library of each namespace.
@@ -112,24 +112,8 @@ class Registration:
         autograd = gradient.entry(
             gradient.visible_kernel, Caller.IS_DISPATCHED, gradient.recorder()
         )
-        if _extension_sees_watchers:
-            library.impl(op.visible, autograd, "Autograd")
-        else:
-            library.impl(op.visible, self._told_of_watchers(autograd), "Autograd", with_keyset=True)
+        library.impl(op.visible, autograd, "Autograd")
         torch.library.register_fake(op.visible, op.fake_visible, lib=library)
-
-    def _told_of_watchers(self, watched: Callable[..., Any]) -> Callable[..., Any]:
-        """Return an Autograd kernel that goes straight to Go if its keys show nobody below it."""
-        others = ~key_set(
-            Key.CPU, Key.AutogradCPU, Key.ADInplaceOrView, Key.BackendSelect
-        ).raw_repr()
-        has_kernel, cpu = self._op.visible.has_kernel_for_dispatch_key, Key.CPU
-        unwatched = _lowest_entry(self.go, self._gradient.visible_kernel)
-
-        def kernel(keys: Any, *given: Any) -> Any:
-            return (watched if keys.raw_repr() & others or has_kernel(cpu) else unwatched)(*given)
-
-        return kernel
 
     def adopt(self, function: Callable[..., Any]) -> None:
         """Make a module's function stand for the operator."""
@@ -147,7 +131,9 @@ class Registration:
         if torch_schema.writes_to_another_library(self.go, values):
             return None
         fits = functools.partial(torch_schema.fits, self.go)
-        return self._op.visible if all(map(fits, self.go.arguments, values)) else self._convert
+        if not all(map(fits, self.go.arguments, values)):
+            return self._convert
+        return self._gradient.dispatcher_for(values)
 
     def _convert(self, *values: Any) -> Any:
         return self._op.visible(*self._to_schema(self.go, values))

@@ -270,6 +270,6 @@ PyMethodDef operator_functions[] = {
      "Let an entry take torch's tensors, unless the name cpu_kernel is in the set of kernels."},
     {"_prepare_torch", prepare_torch, METH_VARARGS,
      "_prepare_torch(tensor, parameter, is_grad_enabled, autocast_key, watching_keys, /)\n--\n\n"
-     "Take what operators need of torch. Return whether they can tell who is watching."},
+     "Take what operators need of torch."},
     {0},
 };

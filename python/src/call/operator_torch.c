@@ -72,7 +72,7 @@ PyObject *prepare_torch(PyObject *module, PyObject *args) {
   torch.is_private = torch.has_functions && torch.key_count > 0 && find_torch_private();
   Py_INCREF(args);
   torch.tensor_type = tensor_type;
-  return PyBool_FromLong(torch.is_private);
+  Py_RETURN_NONE;
 }
 
 /* Takes an answer of torch's. A failure counts as true, which leaves the call to Python. */

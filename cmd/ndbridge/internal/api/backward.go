@@ -41,7 +41,8 @@ func (l *loader) readBackwards(s *sourcePackage) {
 		err, found := read[d]
 		if name := strings.TrimSpace(d.forward); d.isBackward && !found {
 			// Otherwise what is wrong with the forward function is reported.
-			if forward := s.declaration(name); forward == nil || !(forward.exported && hadProblems || read[forward] != nil) {
+			forward := s.declaration(name)
+			if isReported := forward != nil && (forward.exported && hadProblems || read[forward] != nil); !isReported {
 				err = fmt.Errorf("this package exports no function %q: write one Go name, as in %s RMSNorm", name, backwardDirective)
 			}
 		}

@@ -62,7 +62,7 @@ func (l *loader) finishOperators(s *sourcePackage) {
 		}
 	}
 	for _, d := range s.declarations {
-		if len(d.traits) > 0 && !used[d] && !(hadProblems && (d.exported || d.isBackward)) {
+		if mayBeReported := hadProblems && (d.exported || d.isBackward); len(d.traits) > 0 && !used[d] && !mayBeReported {
 			l.report(d.position, fmt.Errorf("%s: %s is only for an operator or a backward function: declare results after ->, or remove it", d.name, d.traits[0].directive))
 		}
 	}
