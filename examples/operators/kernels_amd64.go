@@ -28,30 +28,43 @@ func total(v vector) float32 {
 	return half.GetElem(0) + half.GetElem(1) + half.GetElem(2) + half.GetElem(3)
 }
 
-// step is how many elements the loops over a row take at a time.
-const step = 4 * lanes
-
-func dotAVX2(a, b []float32) float32 {
-	var s0, s1, s2, s3 vector
-	for ; len(a) >= step && len(b) >= step; a, b = a[step:], b[step:] {
-		s0, s1 = from(a, 0).MulAdd(*from(b, 0), s0), from(a, 8).MulAdd(*from(b, 8), s1)
-		s2, s3 = from(a, 16).MulAdd(*from(b, 16), s2), from(a, 24).MulAdd(*from(b, 24), s3)
-	}
-	sum := total(s0.Add(s1).Add(s2.Add(s3)))
-	archsimd.ClearAVXUpperBits() // Scalar code is slow on some CPUs until then.
-	return sum + dot(a, b)
+// unchecked is from, for a loop that has checked its bounds once.
+func unchecked(values []float32, i int) *vector {
+	return (*vector)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(values)), 4*i))
 }
 
+// normalizeAVX2 sums the squares of each row while it writes the one before, so that memory is
+// read and written at the same time.
 func normalizeAVX2(y, x, weight []float32, eps float64) {
-	scale := inverseRMS(dotAVX2(x, x), len(x), eps)
-	scales, j := all(scale), 0
-	for y, weight = y[:len(x)], weight[:len(x)]; j+lanes <= len(x); j += lanes {
-		*from(y, j) = from(x, j).Mul(scales).Mul(*from(weight, j))
+	d := len(weight)
+	if d < 2*lanes {
+		normalize(y, x, weight, eps)
+		return
 	}
-	archsimd.ClearAVXUpperBits()
+	squares := scaleRow(y[:d], x[:d], weight, x[:d], 0) // The loop writes that row again.
+	for ; len(x) > 0; x, y = x[d:], y[d:] {
+		next := x[min(d, len(x)-d):]
+		squares = scaleRow(y[:d], x[:d], weight, next[:d], inverseRMS(squares, d, eps))
+	}
+}
+
+// scaleRow sets y, and returns the sum of the squares of next. All have the same length.
+func scaleRow(y, x, weight, next []float32, scale float32) float32 {
+	var even, odd vector
+	scales, j := all(scale), 0
+	for ; j+2*lanes <= len(x); j += 2 * lanes {
+		a, b := *unchecked(next, j), *unchecked(next, j+lanes)
+		even, odd = a.MulAdd(a, even), b.MulAdd(b, odd)
+		*unchecked(y, j) = unchecked(x, j).Mul(scales).Mul(*unchecked(weight, j))
+		*unchecked(y, j+lanes) = unchecked(x, j+lanes).Mul(scales).Mul(*unchecked(weight, j+lanes))
+	}
+	squares := total(even.Add(odd))
+	archsimd.ClearAVXUpperBits() // Scalar code is slow on some CPUs until then.
 	for ; j < len(x); j++ {
 		y[j] = x[j] * scale * weight[j]
+		squares += next[j] * next[j]
 	}
+	return squares
 }
 
 func normalizeBackAVX2(dx, dWeight, x, weight, dy []float32, eps float64) {
@@ -59,8 +72,8 @@ func normalizeBackAVX2(dx, dWeight, x, weight, dy []float32, eps float64) {
 	whole := len(x) - len(x)%lanes
 	var squareSums, alongSums vector
 	for j := 0; j < whole; j += lanes {
-		value := *from(x, j)
-		squareSums, alongSums = value.MulAdd(value, squareSums), from(dy, j).Mul(*from(weight, j)).MulAdd(value, alongSums)
+		value := *unchecked(x, j)
+		squareSums, alongSums = value.MulAdd(value, squareSums), unchecked(dy, j).Mul(*unchecked(weight, j)).MulAdd(value, alongSums)
 	}
 	squares, along := total(squareSums), total(alongSums)
 	archsimd.ClearAVXUpperBits()
@@ -71,9 +84,9 @@ func normalizeBackAVX2(dx, dWeight, x, weight, dy []float32, eps float64) {
 	along *= scale * scale / float32(len(x))
 	scales, alongs := all(scale), all(along)
 	for j := 0; j < whole; j += lanes {
-		value, grad := *from(x, j), *from(dy, j)
-		*from(dx, j) = grad.Mul(*from(weight, j)).Sub(value.Mul(alongs)).Mul(scales)
-		*from(dWeight, j) = grad.Mul(value).MulAdd(scales, *from(dWeight, j))
+		value, grad := *unchecked(x, j), *unchecked(dy, j)
+		*unchecked(dx, j) = grad.Mul(*unchecked(weight, j)).Sub(value.Mul(alongs)).Mul(scales)
+		*unchecked(dWeight, j) = grad.Mul(value).MulAdd(scales, *unchecked(dWeight, j))
 	}
 	archsimd.ClearAVXUpperBits()
 	for j := whole; j < len(x); j++ {

@@ -6,12 +6,14 @@ func portable[T Float]() *kernels[T] {
 	return &kernels[T]{normalize[T], normalizeBack[T], align[T], alignBack[T]}
 }
 
-// normalize is RMSNorm for one row.
+// normalize is RMSNorm for one or more rows.
 func normalize[T Float](y, x, weight []T, eps float64) {
-	scale := inverseRMS(dot(x, x), len(x), eps)
-	y, weight = y[:len(x)], weight[:len(x)]
-	for j, value := range x {
-		y[j] = value * scale * weight[j]
+	for d := len(weight); len(x) > 0; x, y = x[d:], y[d:] {
+		in, out := x[:d], y[:d]
+		scale := inverseRMS(dot(in, in), d, eps)
+		for j, value := range in {
+			out[j] = value * scale * weight[j]
+		}
 	}
 }
 

@@ -16,9 +16,7 @@ func RMSNorm[T Float](x, weight ndarray.In[T], eps float64, y ndarray.Out[T]) {
 		return
 	}
 	ndarray.ParallelFor(len(xs)/d, grain/d, func(start, end int) {
-		for i := start; i < end; i++ {
-			normalize(part(ys, i, d), part(xs, i, d), w, eps)
-		}
+		normalize(ys[start*d:end*d], xs[start*d:end*d], w, eps)
 	})
 }
 
