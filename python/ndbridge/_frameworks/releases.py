@@ -7,6 +7,8 @@ and any release that is not listed here takes a road of public calls.
 import os
 import re
 import sys
+from pkgutil import resolve_name
+from typing import Any
 
 # Forces that road, so that it can be tested.
 PUBLIC_ONLY = os.environ.get("NDBRIDGE_PUBLIC_ONLY", "") not in ("", "0")
@@ -32,6 +34,19 @@ def is_tested(framework: str) -> bool:
         return False
     first, last = _TESTED[framework]
     return first <= version(framework)[:2] <= last
+
+
+def find_private(framework: str, path: str) -> Any:
+    """Return the object at "module:attribute", or None if this release is untested or lacks it.
+
+    The caller must give the same answers with None. The framework has been imported.
+    """
+    if not is_tested(framework):
+        return None
+    try:
+        return resolve_name(path)
+    except (ImportError, AttributeError):
+        return None
 
 
 def shortfall(framework: str) -> str | None:

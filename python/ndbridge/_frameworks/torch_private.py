@@ -1,7 +1,6 @@
 """Every private Python name of torch's that ndbridge uses. Those of C++ are in torch_private.h."""
 
 import sys
-from pkgutil import resolve_name
 from typing import Any
 
 from . import releases
@@ -22,16 +21,8 @@ _NAMES = {
 
 
 def find(name: str) -> Any:
-    """Return what a name stands for, or None if this release is untested or lacks it.
-
-    The caller must give the same answers with None. torch has been imported.
-    """
-    if not releases.is_tested("torch"):
-        return None
-    try:
-        return resolve_name(_NAMES[name])
-    except (ImportError, AttributeError):
-        return None
+    """Return what one of our names stands for, or None, as releases.find_private does."""
+    return releases.find_private("torch", _NAMES[name])
 
 
 def facts() -> tuple[Any, ...] | None:
