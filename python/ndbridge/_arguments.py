@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from . import _core
 from ._array.byte_strings import bytes_of
+from ._memory.scope import scope
 from ._signature import Description, Value
 
 # A larger tensor, or one on a device, is remembered by reference.
@@ -46,6 +47,9 @@ class Kept:
     """A tensor that is too large to copy, and a checksum that shows whether it has changed."""
 
     def __init__(self, array: _core.Array, tensor: object) -> None:
+        if tensor is array:  # Its owner, or a scope, may close that one.
+            with scope() as own:
+                tensor = own.detach(_core.from_dlpack(array))
         self._tensor, self._checksum = tensor, _checksum(array)
 
     def unchanged(self) -> object:

@@ -27,6 +27,7 @@ const runTime = 100 * time.Millisecond
 const (
 	bad    = -1
 	panics = -2
+	stalls = -3
 )
 
 func must[T any](value T, err error) T {
@@ -61,8 +62,12 @@ func (m *scaler) Run(ctx context.Context, inputs model.Tensors) (model.Tensors, 
 	m.mu.Lock()
 	m.shapes = append(m.shapes, inputs["x"].Shape())
 	m.mu.Unlock()
+	wait := runTime
+	if rows[0][0] == stalls {
+		wait = time.Hour
+	}
 	select {
-	case <-time.After(runTime):
+	case <-time.After(wait):
 	case <-ctx.Done():
 		m.canceled.Add(1)
 		return nil, ctx.Err()
@@ -165,7 +170,7 @@ func TestRunsAreLimitedAndTheQueueIsBounded(t *testing.T) {
 
 func TestACallThatWouldBeLateNeverRuns(t *testing.T) {
 	bubble(t, []serve.Option{serve.WithMaxRuns(1)}, func(t *testing.T, m *scaler, s *serve.Model) {
-		for range 2 {
+		for range 3 {
 			require.NoError(t, run(t.Context(), s, []int64{1}).err)
 		}
 		require.Equal(t, result{err: serve.ErrShed}, run(within(t, runTime/2), s, []int64{1}))
@@ -174,13 +179,26 @@ func TestACallThatWouldBeLateNeverRuns(t *testing.T) {
 		require.Equal(t, result{err: serve.ErrShed, took: runTime}, <-expires)
 		require.ErrorIs(t, (<-waitsTooLong).err, context.DeadlineExceeded)
 		require.NoError(t, errors.Join((<-first).err, (<-timely).err))
-		require.Len(t, m.shapes, 4)
+		require.Len(t, m.shapes, 5)
 		require.EqualValues(t, 3, s.Stats().Shed)
 
 		time.Sleep(time.Minute) // The model may have become quicker, so a call is tried again.
 		run(within(t, runTime/2), s, []int64{1})
-		require.Len(t, m.shapes, 5)
+		require.Len(t, m.shapes, 6)
 	})
+}
+
+func TestOneCallThatStallsShedsNoOther(t *testing.T) {
+	for before := range 4 {
+		bubble(t, nil, func(t *testing.T, _ *scaler, s *serve.Model) {
+			for range before {
+				run(t.Context(), s, []int64{1})
+			}
+			time.Sleep(time.Minute)
+			require.ErrorIs(t, run(within(t, time.Minute), s, []int64{stalls}).err, context.DeadlineExceeded)
+			require.NoError(t, run(within(t, time.Minute), s, []int64{1}).err)
+		})
+	}
 }
 
 func TestDeadlinesUnderOverloadCostNoAnswers(t *testing.T) {

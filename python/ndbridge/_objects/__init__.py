@@ -123,6 +123,9 @@ class Object(Handle):
     def _go_assign(self, name: str, setter: Maker, value: object) -> None:
         setter.call(self, value)
 
+    def _go_lend(self, field: _core.Array) -> _core.Array:
+        return field
+
     def _go_make(self, origin: Recipe | bytes | memoryview) -> Object:
         if not isinstance(origin, Recipe):
             raise pickle.UnpicklingError(f"{type(self).__name__} has no UnmarshalBinary any more")

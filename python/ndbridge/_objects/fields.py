@@ -75,7 +75,12 @@ class Field(property):
         def get_frozen(instance: Object) -> Any:
             return _frozen(get(instance), value)
 
-        read = get_frozen if value["kind"] in _CONTAINERS else get
+        def get_array(instance: Object) -> Any:
+            array = get(instance)
+            return None if array is None else instance._go_lend(array)
+
+        kind = value["kind"]
+        read = get_frozen if kind in _CONTAINERS else get_array if kind == "array" else get
         super().__init__(read, None if assignment is None else self._assign)
         self.__doc__ = get.__doc__
         self.assignment = assignment

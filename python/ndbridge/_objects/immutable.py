@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from .._arguments import Parameters
+from .._core import Array, from_dlpack
 from . import Maker, Object, Origin, Recipe
 
 
@@ -17,6 +18,11 @@ class Immutable(Object):
 
     def _go_forget_origin(self) -> None:
         """A recipe stays true, since it also lists the assignments to fields."""
+
+    def _go_lend(self, field: Array) -> Array:
+        """A write to an array in a field would not travel."""
+        with field:
+            return from_dlpack(field, writable=False)
 
     def _go_assign(self, name: str, setter: Maker, value: object) -> None:
         call, parameters = setter

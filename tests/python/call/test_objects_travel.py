@@ -109,6 +109,18 @@ def test_a_large_tensor_that_has_changed_is_noticed(duplicate, monkeypatch):
         duplicate(recipe).given()
 
 
+def test_a_large_array_outlives_its_scope(monkeypatch):
+    monkeypatch.setattr(_arguments, "MAX_COPIED_BYTES", 8)
+    with ndbridge.scope():
+        recipe = things.Recipe("", weights=ndbridge.full(3, 2))
+    assert round_trip(recipe).given() == recipe.given()
+
+
+def test_an_array_in_an_immutable_object_cannot_be_written():
+    with things.Table() as table, table.values as values:
+        assert values.readonly and values.numpy().tolist() == [1]
+
+
 BOTH_REMEDIES = r"MarshalBinary and UnmarshalBinary.*//ndbridge:export immutable"
 
 

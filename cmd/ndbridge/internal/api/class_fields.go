@@ -1,6 +1,7 @@
 package api
 
 import (
+	"fmt"
 	"go/types"
 	"slices"
 	"strings"
@@ -34,6 +35,9 @@ func (l *loader) readProperties(c *Class) {
 			l.report(c.Position, sameName(other, title, name))
 		}
 		owners[name] = title
+		if t.Kind == Object && c.Immutable && c.Save == nil {
+			l.report(c.Position, fmt.Errorf("%s is immutable, but could be changed through %s: do not export that, or add MarshalBinary and UnmarshalBinary", c.Name, title))
+		}
 		p := Property{Name: name, Get: c.implied(Getter, "get_"+name, field.Name(), c.receiver(), []Field{{Name: "value", Type: t}})}
 		at.fromPython, at.mustBeNamed = true, true
 		if isPlain && l.canImport(field.Type()) {

@@ -212,3 +212,6 @@ func NoArray(x ndarray.In[int8]) {} // want holds no *ndarray.Array
 
 //ndbridge:export mask=readonly
 func InStruct(batch struct{ Mask *ndarray.Array }) {} // want write the name of its struct's parameter
+
+//ndbridge:export immutable
+type Outer struct{ Inner *Alike } // want could be changed through the field Inner

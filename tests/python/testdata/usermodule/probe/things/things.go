@@ -3,6 +3,7 @@ package things
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"iter"
@@ -100,6 +101,35 @@ type Fitted struct{ Offset int }
 
 func NewFitted(offset int) *Fitted { return &Fitted{offset} }
 func (f *Fitted) Fit(offset int)   { f.Offset = offset }
+
+// Table is immutable, and has an array in a field.
+//
+//ndbridge:export immutable
+type Table struct{ Values *ndarray.Array }
+
+func NewTable() (*Table, error) {
+	values, err := ndarray.FromSlice([]int8{1})
+	return &Table{values}, err
+}
+
+func (t *Table) Close() error { return t.Values.Close() }
+
+// Slow takes a second to close.
+//
+//ndbridge:export
+type Slow struct{}
+
+func (*Slow) Wait(ctx context.Context) { <-ctx.Done() }
+func (*Slow) Close()                   { time.Sleep(time.Second); closed.Add(1) }
+
+// Items takes a second to stop.
+func (s *Slow) Items() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		defer s.Close()
+		for yield(0) {
+		}
+	}
+}
 
 // Heavy has much state.
 //
