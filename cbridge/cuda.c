@@ -73,6 +73,17 @@ ndb_status ndb_cuda_array_synchronize(ndb_array *array) {
   return status_of(ndb_fence_synchronize(fence, array->tensor.device));
 }
 
+ndb_status ndb_cuda_array_borrow(const ndb_tensor *tensor, ndb_array **out) {
+  NDB_REQUIRE(out);
+  *out = NULL;
+  NDB_REQUIRE(tensor);
+  if (tensor->device.type != NDB_CUDA)
+    return ndb_fail(NDB_ERR_DEVICE, "want a GPU's memory, got device type %d", tensor->device.type);
+  NDB_TRY(ndb_block_describe(tensor, 0, out));
+  (*out)->release = ndb_free_bare_block;
+  return NDB_OK;
+}
+
 /* ---- Streams ---- */
 
 /* A query that is not ready has not failed. */

@@ -51,6 +51,10 @@ ndb_status ndb_cuda_trim(void);
  * Call it before the host uses an address from ndb_array_tensor. */
 ndb_status ndb_cuda_array_synchronize(ndb_array *array);
 
+/* An array over your own GPU memory, for a Go function that takes a stream. It owns nothing, and
+ * has no order but that stream's, so such a call uses no event and can be captured into a graph. */
+ndb_status ndb_cuda_array_borrow(const ndb_tensor *tensor, ndb_array **out);
+
 /* ---- Streams ---- */
 
 /* A non-blocking stream, which the caller closes. */

@@ -41,11 +41,11 @@ ndb_status ndb_call_fail(ndb_status status, const char *message) {
 }
 
 ndb_status ndb_call_from_c(const char *key, uintptr_t *function, const void *arguments,
-                           void *results) {
+                           void *results, const ndb_gpu *gpu) {
   if (ndb_self.generation != 0)
     return ndb_call_fail(NDB_ERR_FORKED,
                          "Go cannot run in a forked child: exec or spawn a new process");
-  ndb_call call = {.arguments = arguments, .results = results};
+  ndb_call call = {.arguments = arguments, .results = results, .gpu = gpu};
   call.function = __atomic_load_n(function, __ATOMIC_RELAXED);
   if (!call.function) {
     call.function = ndb_call_find(key);

@@ -90,6 +90,7 @@ type Call struct {
 	owned     *owned     // Nil unless this reads the results of a callback.
 	results   *request
 	operation operation
+	gpu       gpuCall
 }
 
 type frame C.ndb_call
@@ -167,6 +168,9 @@ func (c *Call) finish() error {
 		c.fail(errInterrupted)
 	}
 	c.results.fail(c.err)
+	if c.gpu.visit != nil {
+		c.results.fail(protect(c.leaveGPU))
+	}
 	// The last reference to an array may go here, and run a user's FreeData.
 	c.results.fail(c.release())
 	err := c.results.deliver(c.frame.results)

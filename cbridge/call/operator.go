@@ -25,6 +25,8 @@ type Operator struct {
 	// TakesBatch is whether one call may stand for one on each item of a batch, provided that
 	// the items differ only in the parameters that are Batched.
 	TakesBatch bool
+	HasGPUBody bool
+	IsStaged   bool // Whether it gets host copies of the tensors that are elsewhere.
 }
 
 // Result describes a declared result.
@@ -137,6 +139,7 @@ const (
 	Read    Role = 0
 	Written Role = 1
 	Generic Role = 2 // Its dtype is that of a type parameter.
+	OnGPU   Role = 4 // It is a cuda.In or a cuda.Out, which has stand-ins of its own, and is not zeroed.
 )
 
 // Operand returns the slot from which an operator reads a tensor of that dtype, or of any if
@@ -156,15 +159,19 @@ func (c *Call) Operand(param int, s Slot, dtype dlpack.DType, role Role) Slot {
 		return s
 	}
 	b, err := op.batch.itemOf(b, p.Batched)
-	if err == nil && c.needsStandIn(b, dtype, role) {
-		b, err = op.addStandIn(param, b, dtype, role, result == nil)
+	switch {
+	case err != nil, role&OnGPU != 0:
+	case c.needsStandIn(b, dtype, role):
+		b, err = c.addStandIn(param, b, dtype, role, result == nil)
+	case c.function.Operator.IsStaged && !b.Tensor.Device.IsHost():
+		b, err = c.addStandIn(param, b, b.Tensor.DType, role, result == nil)
 	}
 	if err != nil {
 		c.refuse(param, err, "%v", err)
 		return s
 	}
 	switch {
-	case result == nil:
+	case result == nil, role&OnGPU != 0:
 	case !result.Overwritten:
 		clear(hostBytes(b))
 	case checked.On:

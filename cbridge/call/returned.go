@@ -54,7 +54,7 @@ func (c *Call) settle(index int, place **block.Block) error {
 	case into != nil:
 		into, err = op.batch.itemOf(into, false)
 	case dtype != 0 && dtype != result.DType:
-		replacement, err = emptyLike(b, dtype)
+		replacement, err = emptyLike(b, dtype, b.Tensor.Device)
 		into = replacement
 	default:
 		return nil

@@ -37,8 +37,8 @@ import (
 	"github.com/ndbridge/ndbridge/ndarray"
 )
 
-// standIn is a tensor that Go gets in place of the caller's, which has a narrower dtype, or
-// is an item that cannot be written where it lies.
+// standIn is a tensor that Go gets in place of the caller's, which has a narrower dtype, is to be
+// staged through the host, or is an item that cannot be written where it lies.
 type standIn struct {
 	ours, callers *block.Block
 	param         int
@@ -68,19 +68,22 @@ func (c *Call) needsStandIn(b *block.Block, want dlpack.DType, role Role) bool {
 	case got == want:
 		return role&Written != 0 && len(op.batch.shape) > 0 && !layout.IsRowMajor(b.Shape(), b.Strides())
 	case got == dlpack.Float16 || got == dlpack.BFloat16:
-		return role&Generic != 0 && want == dlpack.Float32 && b.Tensor.Device.IsHost()
+		return role&Generic != 0 && want == dlpack.Float32 && (b.Tensor.Device.IsHost() || c.function.Operator.IsStaged)
 	}
 	// The caller of a forward function has lost the digits of a float, and should know.
 	isLossless := role&Written != 0 || c.function.Operator.IsBackward || want == dlpack.Int64 || want == dlpack.Uint64
 	return op.only32Bits && got == narrowed(want) && isLossless
 }
 
-func (op *operation) addStandIn(param int, callers *block.Block, dtype dlpack.DType, role Role, isRead bool) (*block.Block, error) {
-	written := role&Written != 0
+func (c *Call) addStandIn(param int, callers *block.Block, dtype dlpack.DType, role Role, isRead bool) (*block.Block, error) {
+	op, written, dev := &c.operation, role&Written != 0, callers.Tensor.Device
+	if c.function.Operator.IsStaged {
+		dev = dlpack.CPU()
+	}
 	if written && callers.Flags&dlpack.FlagReadOnly != 0 {
 		return nil, &refusal{ndarray.ErrReadOnly, "want a writable tensor, got a read-only one"}
 	}
-	ours, err := scratchLike(callers, dtype)
+	ours, err := scratchLike(callers, dtype, dev)
 	if err != nil {
 		return nil, err
 	}
@@ -93,11 +96,11 @@ func (op *operation) addStandIn(param int, callers *block.Block, dtype dlpack.DT
 
 // scratchLike is emptyLike for the length of a call. For a few elements, an array would cost
 // more than all the rest of it.
-func scratchLike(b *block.Block, dtype dlpack.DType) (*block.Block, error) {
+func scratchLike(b *block.Block, dtype dlpack.DType, dev dlpack.Device) (*block.Block, error) {
 	const few = 1024
 	count, _ := layout.Measure(b.Shape(), b.Strides())
 	if count == 0 || count > few || b.Tensor.Device.Type != dlpack.DeviceCPU {
-		return emptyLike(b, dtype)
+		return emptyLike(b, dtype, dev)
 	}
 	size := C.size_t(count) * C.size_t(dtype.Bits()/8)
 	small := C.ndb_small_like((*C.ndb_array)(unsafe.Pointer(b)), *(*C.ndb_dtype)(unsafe.Pointer(&dtype)), size)
@@ -107,8 +110,8 @@ func scratchLike(b *block.Block, dtype dlpack.DType) (*block.Block, error) {
 	return (*block.Block)(unsafe.Pointer(small)), nil
 }
 
-func emptyLike(b *block.Block, dtype dlpack.DType) (*block.Block, error) {
-	a, err := ndarray.Empty(b.Shape(), dtype, b.Tensor.Device)
+func emptyLike(b *block.Block, dtype dlpack.DType, dev dlpack.Device) (*block.Block, error) {
+	a, err := ndarray.Empty(b.Shape(), dtype, dev)
 	if err != nil {
 		return nil, err
 	}

@@ -119,8 +119,7 @@ func elements[T ndarray.Element](c *Call, t *tensorArgument) lent.Elements[T, *n
 func (c *Call) asArray(t *tensorArgument, fit bool) *ndarray.Array {
 	b := t.block
 	if !fit && t.written {
-		c.refuse(t.param, ndarray.ErrShape, "want a contiguous, aligned tensor to write in place, got %v%s with strides %s at %#x",
-			b.Tensor.DType, bracket(b.Shape()), bracket(b.Strides()), b.Tensor.Data)
+		c.refuseToWrite(t)
 		return nil
 	}
 	a := c.keep(arrayHooks.FromBlock(b))
@@ -129,6 +128,12 @@ func (c *Call) asArray(t *tensorArgument, fit bool) *ndarray.Array {
 	}
 	t.array = c.guard(a, t.written)
 	return t.array
+}
+
+func (c *Call) refuseToWrite(t *tensorArgument) {
+	b := t.block
+	c.refuse(t.param, ndarray.ErrShape, "want a contiguous, aligned tensor to write in place, got %v%s with strides %s at %#x",
+		b.Tensor.DType, bracket(b.Shape()), bracket(b.Strides()), b.Tensor.Data)
 }
 
 // Array reads a tensor of any dtype, layout and device.
@@ -177,6 +182,9 @@ func (c *Call) tensor(param int, s Slot, dtype dlpack.DType, written bool) *tens
 	case dtype != 0 && b.Tensor.DType != dtype:
 		c.mismatch(param, ndarray.ErrDType, dtype, b, because)
 	case dtype != 0 && !b.Tensor.Device.IsHost():
+		if c.function.Operator != nil && b.Tensor.Device.Type == dlpack.DeviceCUDA && !c.function.Operator.HasGPUBody {
+			because += " (give it a GPU body with //ndbridge:cuda, or have it copied with //ndbridge:staged)"
+		}
 		c.mismatch(param, ndarray.ErrDevice, dtype, b, because)
 	case !matches:
 		c.mismatch(param, ndarray.ErrShape, dtype, b, because)

@@ -2,6 +2,7 @@
 
 From the root of the repository:
 
+pip install nvidia-cuda-nvcc
 go run ./cmd/ndbridge build -o dist ./examples/cuda/affine
 pip install . dist/affine-*.whl
 python examples/cuda/demo.py

@@ -114,11 +114,20 @@ typedef struct ndb_operation {
   ndb_result *results; /* May be NULL, unless shapes are asked for or Go returns an array. */
 } ndb_operation;
 
+/* The caller's stream, for a function that takes one, or has a GPU body. An array that has no fence
+ * is ready on that stream, and is the caller's again in its order. Any other keeps its own order.
+ */
+typedef struct ndb_gpu {
+  int32_t device;
+  uintptr_t stream; /* A CUstream, where 1 is the legacy stream and 0 the library's own. */
+} ndb_gpu;
+
 typedef struct ndb_call {
   uintptr_t function;
   const void *arguments;
   void *results;
   const ndb_operation *operation; /* Only for an operator, and optional. */
+  const ndb_gpu *gpu;             /* NULL for a call on the host. */
   /* If not NULL, called now and then on this thread while Go can be cancelled. */
   int (*poll)(struct ndb_call *);
   /* Set on failure only. The caller frees both strings, which may be NULL. */
@@ -139,7 +148,7 @@ ndb_status ndb_call_run(ndb_call *call);
 __attribute__((visibility("hidden"))) ndb_status ndb_call_from_c(const char *key,
                                                                  uintptr_t *function,
                                                                  const void *arguments,
-                                                                 void *results);
+                                                                 void *results, const ndb_gpu *gpu);
 
 /* Reports a failure of generated C, and returns status. */
 __attribute__((visibility("hidden"))) ndb_status ndb_call_fail(ndb_status status,

@@ -48,6 +48,9 @@ static inline ndb_cuda_fence *ndb_block_fence(const ndb_array *block) {
   return (ndb_cuda_fence *)__atomic_load_n(&block->fence, __ATOMIC_ACQUIRE);
 }
 
+/* The release function of a block that owns nothing, but for any fence that it has been given. */
+void ndb_free_bare_block(ndb_array *block);
+
 /* A fence with no work. Its release function makes no driver call. */
 ndb_cuda_result ndb_fence_new(ndb_cuda_fence **out);
 /* The fence of a block in CUDA memory, made if it has none. NULL on a machine without CUDA. */

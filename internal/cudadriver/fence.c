@@ -18,6 +18,11 @@ static void release_fence(ndb_fence *base) {
   pthread_mutex_unlock(&spares_lock);
 }
 
+void ndb_free_bare_block(ndb_array *block) {
+  if (block->fence) block->fence->release(block->fence);
+  free(block);
+}
+
 ndb_cuda_result ndb_fence_new(ndb_cuda_fence **out) {
   int count;
   NDB_CUDA_TRY(ndb_cuda_load(&count));

@@ -18,10 +18,14 @@ import (
 
 var arrayHooks = hooks.Of[*ndarray.Array]()
 
-// Stream is a queue of work on one GPU. It is safe for concurrent use. While it is being
+// Stream is a queue of work on one GPU. An exported function whose first parameter is one gets its
+// caller's, which is closed when the function returns.
+//
+// A Stream is safe for concurrent use. While it is being
 // captured into a graph, only [Scratch], and a Launch or Use of no Array, join the capture. Its other
 // methods fail, and leave the capture intact. Once it is closed they give [ndarray.ErrClosed]. A failure of the driver is an [ndarray.ErrDevice].
 type Stream struct {
+	offersHooks
 	resource
 	owned bool
 }
@@ -37,7 +41,7 @@ func makeStream(dev dlpack.Device, owned bool, find func(own C.CUstream) (C.CUst
 	if err != nil {
 		return nil, opError("stream", err)
 	}
-	return &Stream{resource{device: dev, handle: uintptr(handle)}, owned}, nil
+	return &Stream{resource: resource{device: dev, handle: uintptr(handle)}, owned: owned}, nil
 }
 
 // DefaultStream returns the stream on which package ndarray works on dev. It is not

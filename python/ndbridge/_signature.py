@@ -32,6 +32,7 @@ class Value(TypedDict, total=False):
     optional: bool  # Whether None stands for nil.
     read_only: bool  # Whether Go cannot write to the arrays in it.
     varies: bool  # Whether the instances take it as different types.
+    on_gpu: bool  # Whether a tensor is on the GPU when the call is.
     keywords: list[Value]  # The fields of a struct that may be passed one by one.
     # In a backward function: the forward's parameter or result that this is, or is the gradient of.
     source: str
@@ -67,6 +68,9 @@ class Description(TypedDict, total=False):
     instances: Required[list[tuple[str, Classes]]]
     framework: bool  # Whether it has that keyword.
     remembers: bool  # Whether it is a constructor whose object keeps the arguments.
+    gpu: Literal["also", "always"]  # When it is given a stream: see `gpu_use`.
+    borrows: bool  # Whether its tensors on a GPU need no order but that stream's.
+    gpu_halves: list[str]  # The 16-bit floats for which a generic function has a GPU body.
     declared: list[Declared]  # Only an operator has this.
     digest: str  # It changes with anything that is declared of an operator.
     backward: Description
@@ -128,6 +132,12 @@ def type_parameters(description: Description) -> tuple[tuple[str, tuple[str, ...
         (" or ".join(filter(None, [", ".join(dtypes[:-1]), dtypes[-1]])), tuple(dtypes))
         for dtypes in description.get("type_parameters", {}).values()
     )
+
+
+def gpu_use(description: Description) -> int:
+    """Returns the flags that call.h explains, from GPU_ALSO on."""
+    when = {None: 0, "also": 1, "always": 2}[description.get("gpu")]
+    return when | 4 * description.get("borrows", False)
 
 
 def taking_keywords(

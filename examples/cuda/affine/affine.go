@@ -1,11 +1,10 @@
-// Package affine is a GPU operator: it launches its own kernel from Go, on any library's CUDA tensor.
+// Package affine is an operator with a body for the host and one for a GPU. The second launches
+// a kernel in CUDA C++ on its caller's stream.
 package affine
 
 import (
 	"embed"
-	"fmt"
 
-	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/ndarray"
 	"github.com/ndbridge/ndbridge/ndarray/cuda"
 )
@@ -20,43 +19,41 @@ var (
 	kernel   = cuda.NewKernel(image, "affine")
 )
 
-// Transform gives x*scale + shift, and returns without waiting for the GPU.
-// The kernel runs after the caller's earlier work, and before its later work.
+// Transform gives x*scale + shift.
 //
 //ndbridge:export x=[...] scale=1 shift=0 -> y=[...]
-func Transform(x *ndarray.Array, scale, shift float32, y *ndarray.Array) error {
-	if x.DType() != dlpack.Float32 {
-		return fmt.Errorf("%w: want float32, got %v", ndarray.ErrDType, x.DType())
+//ndbridge:vmap batch
+func Transform(x ndarray.In[float32], scale, shift float32, y ndarray.Out[float32]) {
+	out := y.Data()
+	for i, value := range x.Data() {
+		out[i] = value*scale + shift
 	}
-	stream, err := cuda.DefaultStream(x.Device())
-	if err != nil {
-		return err
-	}
-	packed, err := x.Contiguous() // The gradient of a sum, for one, has strides of 0.
-	if err != nil {
-		return err
-	}
-	defer packed.Close()
-	n := x.NumElements()
-	return stream.Launch(kernel, cuda.GridFor(n), packed, y, n, scale, shift)
+}
+
+// TransformCUDA is [Transform] on a GPU. It returns without waiting for the kernel.
+//
+//ndbridge:cuda Transform
+func TransformCUDA(s *cuda.Stream, x cuda.In[float32], scale, shift float32, y cuda.Out[float32]) error {
+	return s.Launch(kernel, cuda.GridFor(x.Len()), x, y, x.Len(), scale, shift)
 }
 
 // TransformBackward gives the gradient of [Transform].
 //
 //ndbridge:backward Transform
-func TransformBackward(yGrad *ndarray.Array, scale float32, xGrad *ndarray.Array) error {
-	return Transform(yGrad, scale, 0, xGrad)
+func TransformBackward(yGrad ndarray.In[float32], scale float32, xGrad ndarray.Out[float32]) {
+	Transform(yGrad, scale, 0, xGrad)
 }
 
-// Apply is [Transform] in place. It declares no result, so it is not an operator.
+// TransformBackwardCUDA is [TransformBackward] on a GPU.
+//
+//ndbridge:cuda TransformBackward
+func TransformBackwardCUDA(s *cuda.Stream, yGrad cuda.In[float32], scale float32, xGrad cuda.Out[float32]) error {
+	return TransformCUDA(s, yGrad, scale, 0, xGrad)
+}
+
+// Apply is [Transform] in place, and only on a GPU. It declares no result, so it is not an operator.
 //
 //ndbridge:export
-func Apply(x *ndarray.Array, scale, shift float32) error {
-	switch {
-	case !x.IsContiguous():
-		return fmt.Errorf("%w: want a contiguous tensor, got strides %v", ndarray.ErrShape, x.Strides())
-	case x.IsReadOnly():
-		return ndarray.ErrReadOnly
-	}
-	return Transform(x, scale, shift, x)
+func Apply(s *cuda.Stream, x cuda.Out[float32], scale, shift float32) error {
+	return s.Launch(kernel, cuda.GridFor(x.Len()), x, x, x.Len(), scale, shift)
 }

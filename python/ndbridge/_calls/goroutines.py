@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
 from .. import _core
+from .._frameworks import _streams
 
 if TYPE_CHECKING:
     from asyncio import Future
@@ -46,6 +47,8 @@ def start(call: _core._Started, arguments: object) -> Future[None]:
 async def run(built_in: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Calls what `_core._go_function` has made."""
     call = _core._prepare(built_in, *args, **kwargs)
+    if not isinstance(call, _core._Started):
+        return call
     try:
         await start(call, (args, kwargs))
     except BaseException:
@@ -65,6 +68,8 @@ def on_thread(operator: Callable[..., Any]) -> Twin:
     async def twin(*args: Any, **kwargs: Any) -> Any:
         import asyncio
 
+        if _streams.are_of_this_thread([*args, *kwargs.values()]):
+            return operator(*args, **kwargs)
         return await asyncio.to_thread(operator, *args, **kwargs)
 
     return twin
@@ -87,6 +92,7 @@ async def to_goroutine(func: Callable[P, R], /, *args: P.args, **kwargs: P.kwarg
 
     No Python thread waits for it. Cancelling the task cancels the function's context, and does not
     wait for Go: the arguments stay alive until Go has returned, and its result is then freed.
+    A call on a GPU is made at once, on this thread, since it belongs on the current stream.
     """
     result: R = await _twin_of(func)(*args, **kwargs)
     return result

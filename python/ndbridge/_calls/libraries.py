@@ -57,6 +57,7 @@ class Library:
             tuple(description["instances"]),
             _signature.type_parameters(description),
             _choose_framework if description.get("framework") else None,
+            _signature.gpu_use(description),
         )
 
     def _define(self, description: Description, stub: _Stub) -> _Stub:

@@ -188,7 +188,9 @@ def _register_handler() -> None:
     jax.devices()  # Or else XLA's refusal of an old handler would come when JAX starts.
     minor = 1 + sum(releases.version("jax") >= first for first in _INTERFACES)
     try:
-        jax.ffi.register_ffi_target(_TARGET, _core._xla_handler(minor), platform="cpu")
+        for platform in "cpu", "CUDA":
+            handler = _core._xla_handler(minor, platform == "CUDA")
+            jax.ffi.register_ffi_target(_TARGET, handler, platform=platform)
     except RuntimeError as refusal:
         raise RuntimeError(
             f"JAX {jax.__version__} and this ndbridge do not suit each other, so upgrade the "

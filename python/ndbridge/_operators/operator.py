@@ -158,7 +158,15 @@ class Operator:
 
     def is_on_host(self, result: Declared) -> bool:
         """Return whether a result is in host memory wherever the arguments are."""
-        return not result.get("returned") and self.parameters[result["name"]]["kind"] == "out"
+        if result.get("returned"):
+            return False
+        parameter = self.parameters[result["name"]]
+        return parameter["kind"] == "out" and not parameter.get("on_gpu")
+
+    def can_be_captured(self) -> bool:
+        """Return whether a call on a GPU only queues work on its caller's stream."""
+        tensors = [p for p in self.parameters.values() if holds_tensors(p)]
+        return self.description.get("borrows", False) and all(p.get("on_gpu") for p in tensors)
 
     def unpack(self, results: Any) -> list[Any]:
         """Undo `pack` for a whole call."""

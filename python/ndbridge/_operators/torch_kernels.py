@@ -61,6 +61,8 @@ class Dispatched:
             torch.Tag.pt2_compliant_tag,
             *[torch.Tag.dynamic_output_shape] * self.depends_on_data,
         ]
+        if not self.go.can_be_captured() and hasattr(torch.Tag, "cudagraph_unsafe"):  # From 2.8.
+            tags.append(torch.Tag.cudagraph_unsafe)
         library.define(name + schema, tags=tags)  # type: ignore[no-untyped-call]
         return getattr(getattr(torch.ops, library.ns), name).default
 
@@ -160,6 +162,8 @@ class Dispatched:
         first = next((tensor for _, tensor in go.tensors(values)), None)
         batch = first.shape[:batch_rank] if first is not None else ()
         inferred = infer(go, values, lambda t: _spec_of(t, batch_rank), _SymbolicLengths())
+        if "gpu" in go.description:
+            first = next((tensor for _, tensor in go.tensors(values) if tensor.is_cuda), first)
         results = []
         for result, spec in zip(
             go.declared, inferred.whole if is_whole else inferred.results, strict=True

@@ -21,7 +21,7 @@ _wrap_batched = torch_private.find("wrap_batched")
 _is_quick = torch_autograd.SERVES_TRANSFORMS and all([_vmap_level, _unwrap_batched, _wrap_batched])
 
 _below_vmap = skipping(Key.FuncTorchBatched)
-_below_autocast = skipping(Key.AutocastCPU)
+_below_autocast = skipping(Key.AutocastCPU, Key.AutocastCUDA)
 
 # Takes the values and the rank of their batch, and makes a whole call.
 _Rule = Callable[[list[Any], int], Any]
@@ -39,11 +39,13 @@ def visible_kernels(gradient: Gradient) -> dict[str, Any]:
 
     def kernel(*given: Any) -> Any:
         values = op.schema.complete(given)
-        if not _is_quick and torch.is_autocast_enabled("cpu"):  # Its turn would come too late.
+        # Its turn would come too late.
+        if not _is_quick and any(map(torch.is_autocast_enabled, ("cpu", "cuda"))):
             values = _widened(op, values)
         return op.show(values, rule(values, 0))
 
-    return {key: kernel, "AutocastCPU": functools.partial(_autocast, op)}
+    autocast = functools.partial(_autocast, op)
+    return {key: kernel, "AutocastCPU": autocast, "AutocastCUDA": autocast}
 
 
 def whole_kernels(gradient: Gradient) -> dict[str, Any]:
@@ -138,6 +140,8 @@ def _widened(op: Dispatched, values: Sequence[Any]) -> list[Any]:
         element, dtype = innermost(parameter), dtype_name(tensor.dtype)
         takes = op.go.type_parameters.get(element.get("type_parameter", ""), [element.get("dtype")])
         is_narrow = dtype in HALVES and dtype not in takes and "float32" in takes
+        if tensor.is_cuda and "type_parameter" in element:
+            is_narrow &= dtype not in op.go.description.get("gpu_halves", ())
         return tensor.float() if is_narrow and element["kind"] == "in" else tensor
 
     return op.go.map(values, widen)

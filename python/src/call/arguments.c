@@ -147,7 +147,7 @@ static inline int put_tensor(const value_type *type, PyObject *object, ndb_array
   loan *entry = add_loan(held);
   if (!entry) return -1;
   entry->object = Py_NewRef(object);
-  if (!(*place = entry->block = borrow_tensor(object, type->code == 'W'))) return -1;
+  if (!(*place = entry->block = borrow_for(held, object, type->code == 'W'))) return -1;
   entry->written = type->written && !(entry->block->flags & NDB_FLAG_READ_ONLY);
   /* A callback's result stays with Go, so there is no later moment to tell autograd. */
   return entry->written && held->are_results ? note_writes(object) : 0;

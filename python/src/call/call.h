@@ -30,7 +30,7 @@ int link_function(linkage *, const char *key, uintptr_t *id);
 typedef enum call_outcome { CALL_RETURNED, CALL_FAILED, CALL_INTERRUPTED } call_outcome;
 
 call_outcome run_function(const linkage *, uintptr_t id, const void *arguments, void *results,
-                          const ndb_operation *);
+                          const ndb_operation *, const ndb_gpu *);
 /* Has an operator write the shapes of its results. That is quick, so the GIL is kept. */
 call_outcome find_shapes(const linkage *, uintptr_t id, const void *arguments, ndb_operation);
 /* Raises the error of a call that has that status, unless an exception is set, and frees it. */
@@ -81,6 +81,26 @@ typedef struct value_type {
  * makers are borrowed from the list, in order. Free the result with PyMem_Free. */
 value_type *parse_key(const char *key, PyObject *makers, const parameter *, int count);
 
+/* ---- gpu.c ---- */
+
+/* How a function uses a GPU. _signature.py has the same numbers. */
+enum {
+  GPU_ALSO = 1,    /* It gets a stream if one of its tensors is on a GPU. */
+  GPU_ALWAYS = 2,  /* It gets one in any case. */
+  GPU_BORROWS = 4, /* Its tensors need no fence if they are ready on that stream. */
+};
+
+typedef struct gpu_loans {
+  int use;
+  PyObject *tensor; /* The first argument on a GPU, borrowed, or NULL. */
+  ndb_gpu place;
+} gpu_loans;
+
+/* borrow_tensor, for a function that has any use for a GPU. */
+ndb_array *borrow_for_gpu(PyObject *object, bool in_place, gpu_loans *);
+/* Where such a function runs, once it has its arguments: NULL for the host. */
+int find_gpu(gpu_loans *, const ndb_gpu **out);
+
 /* ---- loans.c ---- */
 
 /* What the arguments of a call point to. */
@@ -103,6 +123,7 @@ typedef struct loans {
    * The Go objects among them are added to the dict, which outlasts the loans. */
   bool are_results;
   PyObject *kept;
+  gpu_loans gpu;
   loan few[8];
 } loans;
 
@@ -112,6 +133,14 @@ static inline void begin_loans(loans *held) {
   held->capacity = sizeof held->few / sizeof *held->few;
   held->path = held->callbacks = NULL;
   held->is_deferred = held->sorted = held->are_results = false;
+  held->gpu.use = 0;
+  held->gpu.tensor = NULL;
+}
+
+/* The block of a tensor argument, for an entry of the loans that keeps the object. */
+static inline ndb_array *borrow_for(loans *held, PyObject *object, bool in_place) {
+  return held->gpu.use ? borrow_for_gpu(object, in_place, &held->gpu)
+                       : borrow_tensor(object, in_place);
 }
 
 int grow_loans(loans *);
@@ -250,6 +279,7 @@ typedef struct function {
   PyObject *choose_framework;
   const char *title;
   int parameter_count, instance_count, type_parameter_count;
+  int gpu_use;
   parameter *parameters; /* After them comes `framework`. */
   signature *signature;
   instance *instances; /* One for each choice of dtypes; the last varies fastest. */

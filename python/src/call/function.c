@@ -39,15 +39,17 @@ __attribute__((always_inline)) static inline PyObject *run_instance(
           : PyObject_CallFunctionObjArgs(f->choose_framework, wanted, first_tensor(held), NULL);
   if (!framework) return NULL;
   delivery to = {&chosen->link, framework, false, held};
-  bool linked = link_instance(chosen) == 0;
+  const ndb_gpu *gpu = NULL;
+  bool linked = (!f->gpu_use || find_gpu(&held->gpu, &gpu) == 0) && link_instance(chosen) == 0;
   if (held->callbacks) start_callbacks(held->callbacks, self, f->title, &to);
-  if (linked && held->is_deferred) {
+  /* Work for a stream is queued at once, since that is what orders it. */
+  if (linked && held->is_deferred && !gpu) {
     PyObject *prepared = prepare_started(self, chosen, arguments, framework, held);
     Py_DECREF(framework);
     return prepared;
   }
-  bool ran =
-      linked && run_function(to.link, chosen->id, arguments, results, operation) == CALL_RETURNED;
+  bool ran = linked &&
+             run_function(to.link, chosen->id, arguments, results, operation, gpu) == CALL_RETURNED;
   to.failed = hand_back_loans(held) < 0;
   PyObject *result = ran ? take_results(result_types, results, &to) : NULL;
   Py_DECREF(framework);
@@ -98,6 +100,7 @@ static PyObject *call_or_prepare(PyObject *self, PyObject *const *args, Py_ssize
   loans held;
   begin_loans(&held);
   held.is_deferred = is_deferred;
+  held.gpu.use = f->gpu_use;
   PyObject *result = f->type_parameter_count ? call_generic(self, f, args, wanted, &held)
                                              : call_plain(self, f, args, wanted, &held);
   end_loans(&held);
@@ -189,9 +192,9 @@ static PyObject *go_function(PyObject *core, PyObject *args) {
   f->description = Py_NewRef(args);
   PyObject *path, *module, *parameters, *instances, *generic, *result = NULL;
   const char *doc;
-  if (PyArg_ParseTuple(args, "OsOsO!O!O!O", &path, &f->title, &module, &doc, &PyTuple_Type,
+  if (PyArg_ParseTuple(args, "OsOsO!O!O!Oi", &path, &f->title, &module, &doc, &PyTuple_Type,
                        &parameters, &PyTuple_Type, &instances, &PyTuple_Type, &generic,
-                       &f->choose_framework) &&
+                       &f->choose_framework, &f->gpu_use) &&
       read_parameters(f, parameters) == 0 && read_instances(f, path, instances, generic) == 0) {
     f->definition = (PyMethodDef){f->title, FASTCALL(call), FASTCALL_KEYWORDS, doc};
     result = PyCFunction_NewEx(&f->definition, self, module);
@@ -203,9 +206,10 @@ static PyObject *go_function(PyObject *core, PyObject *args) {
 PyMethodDef call_functions[] = {
     {"_go_function", go_function, METH_VARARGS,
      "_go_function(path, name, module, doc, parameters, instances, type_parameters, "
-     "choose_framework, /)\n--\n\nMake a function that calls Go. See _calls/libraries.py."},
+     "choose_framework, gpu_use, /)\n--\n\nMake a function that calls Go. See "
+     "_calls/libraries.py."},
     {"_prepare", FASTCALL(prepare), FASTCALL_KEYWORDS,
      "_prepare(function, /, *args, **kwargs)\n--\n\nConvert the arguments of a call that will be "
-     "started."},
+     "started. One on a GPU is made at once, and its result returned."},
     {0},
 };

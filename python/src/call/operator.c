@@ -157,6 +157,8 @@ static PyObject *allocate(operator_call *call, const result_plan *result, const 
   const ndb_array *model = result->like < 0 ? call->first : call->blocks[result->like];
   PyObject *beside = result->like < 0 ? call->first_object : call->values[result->like];
   if (result->is_on_host || !model || model->tensor.device.type == NDB_CPU) beside = NULL;
+  if (!result->is_on_host && result->like < 0 && call->held.gpu.tensor)
+    beside = call->held.gpu.tensor;
   int64_t shape[NDB_MAX_DIMS];
   description described;
   described.tensor = (ndb_tensor){.device = {NDB_CPU, 0}, .dtype = item->dtype, .shape = shape};
@@ -176,7 +178,7 @@ static PyObject *allocate(operator_call *call, const result_plan *result, const 
   if (!object && !PyErr_Occurred()) object = allocate_in_python(framework, tensor, beside);
   if (!keep_object(&call->held, object)) return NULL;
   *block = is_described ? lend_described(&described) : NULL;
-  if (!*block) *block = borrow_tensor(object, true);
+  if (!*block) *block = borrow_for(&call->held, object, true);
   return (call->held.all[call->held.count - 1].block = *block) ? object : NULL;
 }
 
@@ -304,6 +306,7 @@ PyObject *run_operator(const operator_plan *plan, PyObject *const *values, const
   call.plan = plan, call.how = how, call.values = values;
   call.given = given, call.computed = computed, call.blocks = blocks, call.first = NULL;
   begin_loans(&call.held);
+  call.held.gpu.use = f->gpu_use;
   uint64_t early[f->instances->arguments->size / 8 + 1];
   PyObject *passed[f->parameter_count + 1];
   instance *chosen = read_arguments(&call, (char *)early, passed) < 0 ? NULL : choose(&call);

@@ -79,11 +79,14 @@ call_outcome end_failed(ndb_status status, const ndb_call *call) {
 }
 
 static inline call_outcome run(const linkage *link, uintptr_t id, const void *arguments,
-                               void *results, const ndb_operation *operation,
+                               void *results, const ndb_operation *operation, const ndb_gpu *gpu,
                                int64_t uninterrupted_until) {
   running_call running; /* One initializer would clear it all first, with a slow instruction. */
-  running.call = (ndb_call){
-      .function = id, .arguments = arguments, .results = results, .operation = operation};
+  running.call = (ndb_call){.function = id,
+                            .arguments = arguments,
+                            .results = results,
+                            .operation = operation,
+                            .gpu = gpu};
   running.link = *link;
   running.uninterrupted_until = uninterrupted_until;
   if (PyThread_get_thread_ident() == main_thread) running.call.poll = poll_signals;
@@ -94,8 +97,8 @@ static inline call_outcome run(const linkage *link, uintptr_t id, const void *ar
 }
 
 call_outcome run_function(const linkage *link, uintptr_t id, const void *arguments, void *results,
-                          const ndb_operation *operation) {
-  return run(link, id, arguments, results, operation, 0);
+                          const ndb_operation *operation, const ndb_gpu *gpu) {
+  return run(link, id, arguments, results, operation, gpu, 0);
 }
 
 call_outcome find_shapes(const linkage *link, uintptr_t id, const void *arguments,
@@ -110,5 +113,5 @@ call_outcome find_shapes(const linkage *link, uintptr_t id, const void *argument
 
 call_outcome run_closer(const linkage *link, uintptr_t id, uint64_t handle) {
   if (visits_are_stuck()) return CALL_RETURNED; /* Go might wait for one. */
-  return run(link, id, &handle, NULL, NULL, now_ms() + CLOSING_MS);
+  return run(link, id, &handle, NULL, NULL, NULL, now_ms() + CLOSING_MS);
 }

@@ -16,6 +16,7 @@ typedef struct target {
   linkage link;
   uintptr_t id;
   char *key, *title;
+  bool borrows;
   size_t name_length;
   char name[];
 } target;
@@ -53,9 +54,8 @@ typedef struct lent_call {
   char *arguments;
   ndb_array **blocks; /* Over XLA's buffers. */
   size_t count;
+  const ndb_gpu *gpu; /* NULL on the CPU. */
 } lent_call;
-
-static void free_block(ndb_array *block) { free(block); }
 
 static ndb_status lend_buffer(const xla_frame *frame, const packed_gap *gap, lent_call *call) {
   int64_t result = gap->tensor - frame->args.size;
@@ -64,16 +64,17 @@ static ndb_status lend_buffer(const xla_frame *frame, const packed_gap *gap, len
     call->operation.batch_rank = (int32_t)buffer->rank - gap->ndim;
     call->operation.batch_shape = buffer->dims;
   }
-  ndb_tensor tensor = {.data = buffer->data,
-                       .device = {NDB_CPU, 0},
-                       .ndim = (int32_t)buffer->rank,
-                       .dtype = gap->dtype,
-                       .shape = buffer->dims};
+  ndb_tensor tensor = {
+      .data = buffer->data,
+      .device = {call->gpu ? NDB_CUDA : NDB_CPU, call->gpu ? call->gpu->device : 0},
+      .ndim = (int32_t)buffer->rank,
+      .dtype = gap->dtype,
+      .shape = buffer->dims};
   uint64_t flags = NDB_FLAG_TRANSIENT | (result < 0 ? NDB_FLAG_READ_ONLY : 0);
   ndb_array *block;
   ndb_status status = ndb_block_describe(&tensor, flags, &block);
   if (status) return status;
-  block->release = free_block;
+  block->release = ndb_free_bare_block;
   call->blocks[call->count++] = block;
   if (gap->is_returned)
     call->operation.results[gap->offset].into = block;
@@ -95,15 +96,48 @@ static ndb_status fill_gaps(const xla_frame *frame, const xla_bytes *gaps, lent_
   return status;
 }
 
+static xla_error *fail_on_gpu(const xla_frame *frame, const target *t, ndb_cuda_result result) {
+  char reason[400];
+  return fail_in(frame, t, error_code(ndb_cuda_explain(result, reason, sizeof reason)), reason);
+}
+
+/* For a function that may work on other streams, each buffer gets a fence that follows XLA's. */
+static ndb_cuda_result order_before(const lent_call *call) {
+  ndb_cuda_fence *fence;
+  for (size_t i = 0; i < call->count; i++) {
+    NDB_CUDA_TRY(ndb_fence_of(call->blocks[i], &fence));
+    if (fence) NDB_CUDA_TRY(ndb_fence_record(fence, call->gpu->device, call->gpu->stream));
+  }
+  return NDB_CUDA_OK;
+}
+
+static ndb_cuda_result order_after(const lent_call *call) {
+  for (size_t i = 0; i < call->count; i++) {
+    ndb_cuda_fence *fence = ndb_block_fence(call->blocks[i]);
+    if (fence) NDB_CUDA_TRY(ndb_fence_wait(fence, call->gpu->device, call->gpu->stream));
+  }
+  return NDB_CUDA_OK;
+}
+
+/* Go also holds a block until the work that it has queued on it has ended. */
+static bool is_kept(const ndb_array *block) {
+  ndb_cuda_fence *fence = ndb_block_fence(block);
+  return __atomic_load_n(&block->refs, __ATOMIC_ACQUIRE) > 1 && !(fence && fence->serial > 1);
+}
+
 static xla_error *run(const xla_frame *frame, const target *t, const lent_call *call) {
   ndb_array *returned[frame->rets.size]; /* Each is copied to its buffer, and comes back NULL. */
   ndb_call request = {.function = t->id,
                       .arguments = call->arguments,
                       .results = returned,
-                      .operation = &call->operation};
+                      .operation = &call->operation,
+                      .gpu = call->gpu};
+  ndb_cuda_result order = call->gpu && !t->borrows ? order_before(call) : NDB_CUDA_OK;
+  if (order.code) return fail_on_gpu(frame, t, order);
   begin_go();
   ndb_status status = t->link.run(&request);
   end_go_anywhere();
+  if (call->gpu) order = order_after(call);
   if (status) {
     xla_error *error =
         fail(frame, error_code(status), request.message ? request.message : "out of memory");
@@ -111,8 +145,9 @@ static xla_error *run(const xla_frame *frame, const target *t, const lent_call *
     free(request.path);
     return error;
   }
+  if (order.code) return fail_on_gpu(frame, t, order);
   for (size_t i = 0; i < call->count; i++)
-    if (__atomic_load_n(&call->blocks[i]->refs, __ATOMIC_ACQUIRE) > 1)
+    if (is_kept(call->blocks[i]))
       return fail_in(frame, t, XLA_UNKNOWN,
                      "Go kept a tensor whose memory JAX takes back after the call: close each "
                      "view of it before returning, and keep a Clone");
@@ -127,7 +162,8 @@ static void link_again(void *data) {
     PyErr_WriteUnraisable(NULL);
 }
 
-static xla_error *execute(const xla_frame *frame, const xla_bytes *const *attributes) {
+static xla_error *execute(const xla_frame *frame, const ndb_gpu *gpu) {
+  const xla_bytes *const *attributes = (const xla_bytes *const *)frame->attrs.attrs;
   target *t = find_target(attributes[FUNCTION]->ptr, attributes[FUNCTION]->len);
   if (!t) return fail(frame, XLA_UNKNOWN, "ndbridge: this process has not traced that Go function");
   if (!is_linked(&t->link) && !(run_in_python(link_again, t, false) && is_linked(&t->link)))
@@ -136,7 +172,8 @@ static xla_error *execute(const xla_frame *frame, const xla_bytes *const *attrib
   size_t block_bytes = (frame->args.size + frame->rets.size) * sizeof(ndb_array *);
   ndb_result results[frame->rets.size];
   lent_call call = {.operation = {.flags = (uint8_t)*attributes[FLAGS]->ptr, .results = results},
-                    .blocks = malloc(block_bytes + attributes[ARGUMENTS]->len)};
+                    .blocks = malloc(block_bytes + attributes[ARGUMENTS]->len),
+                    .gpu = gpu};
   if (!call.blocks) return fail_in(frame, t, XLA_RESOURCE_EXHAUSTED, "out of memory");
   call.arguments = memcpy((char *)call.blocks + block_bytes, attributes[ARGUMENTS]->ptr,
                           attributes[ARGUMENTS]->len);
@@ -157,7 +194,15 @@ static bool is_our_call(const xla_frame *frame) {
 
 static int claimed_minor = XLA_MINOR; /* An older XLA refuses a handler that is newer. */
 
-static xla_error *handle(xla_frame *frame) {
+static xla_error *execute_on_gpu(const xla_frame *frame) {
+  xla_stream_query stream = {sizeof stream, NULL, frame->ctx, NULL};
+  xla_device_query device = {sizeof device, NULL, frame->ctx, 0};
+  xla_error *error = frame->api->XLA_FFI_Stream_Get(&stream);
+  if (error || (error = frame->api->XLA_FFI_DeviceOrdinal_Get(&device))) return error;
+  return execute(frame, &(ndb_gpu){device.device_ordinal, (uintptr_t)stream.stream});
+}
+
+static xla_error *handle(xla_frame *frame, bool on_gpu) {
   if (frame->extension_start && frame->extension_start->type == XLA_METADATA_EXTENSION) {
     xla_metadata *metadata = ((xla_metadata_extension *)frame->extension_start)->metadata;
     metadata->api_version = (xla_version){sizeof(xla_version), NULL, XLA_MAJOR, claimed_minor};
@@ -168,8 +213,11 @@ static xla_error *handle(xla_frame *frame) {
     return fail(frame, XLA_UNKNOWN, "this JAX calls Go in a newer way: upgrade ndbridge");
   if (!is_our_call(frame))
     return fail(frame, XLA_INVALID_ARGUMENT, "ndbridge did not compile this call");
-  return execute(frame, (const xla_bytes *const *)frame->attrs.attrs);
+  return on_gpu ? execute_on_gpu(frame) : execute(frame, NULL);
 }
+
+static xla_error *handle_on_cpu(xla_frame *frame) { return handle(frame, false); }
+static xla_error *handle_on_gpu(xla_frame *frame) { return handle(frame, true); }
 
 /* ---- While JAX traces ---- */
 
@@ -185,6 +233,7 @@ static target *target_for(const function *f, const instance *chosen) {
     t->title = stpcpy(t->key, chosen->key) + 1;
     strcpy(t->title, f->title);
     t->name_length = length;
+    t->borrows = f->gpu_use & GPU_BORROWS;
     t->link.library = chosen->link.library;
     t->next = targets;
     __atomic_store_n(&targets, t, __ATOMIC_RELEASE);
@@ -223,8 +272,9 @@ static PyObject *xla_attributes_of(PyObject *core, PyObject *args) {
 static PyObject *xla_handler(PyObject *core, PyObject *args) {
   TAKE_TURN();
   (void)core;
-  if (!PyArg_ParseTuple(args, "i", &claimed_minor)) return NULL;
-  return PyCapsule_New((void *)handle, NULL, NULL);
+  int on_gpu;
+  if (!PyArg_ParseTuple(args, "ip", &claimed_minor, &on_gpu)) return NULL;
+  return PyCapsule_New((void *)(on_gpu ? handle_on_gpu : handle_on_cpu), NULL, NULL);
 }
 
 PyMethodDef xla_functions[] = {
@@ -232,7 +282,8 @@ PyMethodDef xla_functions[] = {
      "_xla_attributes(function, instance, values, returned, only_32_bits, /)\n--\n\n"
      "Return the attributes of a call to the handler. See pack_arguments in call.h."},
     {"_xla_handler", xla_handler, METH_VARARGS,
-     "_xla_handler(minor, /)\n--\n\nReturn the handler for that version of the interface, in a "
+     "_xla_handler(minor, on_gpu, /)\n--\n\nReturn the handler for that version of the interface, "
+     "in a "
      "capsule."},
     {0},
 };

@@ -44,12 +44,29 @@ typedef struct xla_error_description {
   int errc;
 } xla_error_description;
 
+typedef struct xla_stream_query {
+  size_t struct_size;
+  xla_extension *extension_start;
+  void *ctx, *stream;
+} xla_stream_query;
+
+typedef struct xla_device_query {
+  size_t struct_size;
+  xla_extension *extension_start;
+  void *ctx;
+  int32_t device_ordinal;
+} xla_device_query;
+
 typedef struct xla_api {
   size_t struct_size;
   xla_extension *extension_start;
   xla_version api_version;
   const void *internal_api;
   xla_error *(*XLA_FFI_Error_Create)(xla_error_description *);
+  void *unused[3];
+  xla_error *(*XLA_FFI_Stream_Get)(xla_stream_query *);
+  void *also_unused[12];
+  xla_error *(*XLA_FFI_DeviceOrdinal_Get)(xla_device_query *);
 } xla_api;
 
 typedef struct xla_buffer {

@@ -204,6 +204,7 @@ typedef struct import_request {
   bool any_protocol;        /* Also buffers and the other protocols of asarray. */
   bool is_loan;             /* It is for one call, and return_tensor will follow. */
   bool is_input;            /* It is a loan that is only read. */
+  bool is_unordered; /* The caller works on the producer's own stream, so a GPU needs no fence. */
 } import_request;
 
 /* The block of an Array, a DLPack tensor or a capsule, with every check made. */
@@ -250,7 +251,7 @@ typedef struct import_order {
 
 /* Prepares a call of the __dlpack__ of a tensor on this device. If it succeeds, end_import must
  * follow on the same thread. */
-int begin_import(PyObject *tensor, ndb_device device, import_order *out);
+int begin_import(PyObject *tensor, ndb_device device, bool is_unordered, import_order *out);
 void end_import(import_order *);
 /* Takes a newly imported block, and returns one that carries its ordering. table is
  * the unsynchronized source; if NULL, the producer was called as begin_import says. */

@@ -62,8 +62,10 @@ static imported from_result(PyObject *capsule) {
   return result;
 }
 
-static inline imported ordered(imported result, const exchange_table *table) {
-  if (result.block && result.block->tensor.device.type != NDB_CPU)
+static inline imported ordered(imported result, const exchange_table *table,
+                               const import_request *request) {
+  int32_t device = result.block ? result.block->tensor.device.type : NDB_CPU;
+  if (device != NDB_CPU && !(device == NDB_CUDA && request->is_unordered))
     result.block = order_import(result.block, table);
   return result;
 }
@@ -107,15 +109,14 @@ static imported from_method(PyObject *tensor, PyObject *method, const import_req
   ndb_device device;
   import_order order = {0};
   if (device_of(tensor, &device) < 0 ||
-      (device.type != NDB_CPU && begin_import(tensor, device, &order) < 0))
+      (device.type != NDB_CPU && begin_import(tensor, device, request->is_unordered, &order) < 0))
     return (imported){0};
   /* We copy what we can: CuPy 14.2 refuses to, and torch 2.16 queues its copy after the point
    * that the stream waits for. */
   bool we_copy = order.can_copy && (request->copy == CHOICE_YES ||
                                     (request->copy == CHOICE_NONE && device.type == NDB_CUDA));
-  PyObject *old = order.stream
-                      ? Py_BuildValue("{OK}", names.stream, (unsigned long long)order.stream)
-                      : PyDict_New();
+  PyObject *old =
+      order.stream ? Py_BuildValue("{OL}", names.stream, (long long)order.stream) : PyDict_New();
   PyObject *new = old ? PyDict_Copy(old) : NULL, *capsule = NULL;
   if (new && add_new_keywords(new, request, we_copy) == 0) {
     capsule = OUTSIDE_TURN(PyObject_Call(method, no_arguments, new));
@@ -130,7 +131,8 @@ static imported from_method(PyObject *tensor, PyObject *method, const import_req
   return from_result(capsule);
 }
 
-static inline imported from_table(PyObject *tensor, const producer *producer) {
+static inline imported from_table(PyObject *tensor, const producer *producer,
+                                  const import_request *request) {
   const exchange_table *table = producer->table;
   ndb_versioned *managed = NULL;
   if (table->managed_from_object(tensor, &managed) < 0 || !managed) {
@@ -143,13 +145,14 @@ static inline imported from_table(PyObject *tensor, const producer *producer) {
     release_block(result.block);
     return (imported){0};
   }
-  return ordered(with_storage(result, tensor, producer), table);
+  return ordered(with_storage(result, tensor, producer), table, request);
 }
 
 /* The quick routes. They return no block and no exception to ask for the general one,
  * in which the producer words its own refusals. */
-static inline imported from_known_type(PyObject *tensor, const producer *producer) {
-  if (producer->table) return from_table(tensor, producer);
+static inline imported from_known_type(PyObject *tensor, const producer *producer,
+                                       const import_request *request) {
+  if (producer->table) return from_table(tensor, producer, request);
   if (!producer->host_dlpack) return (imported){0};
   imported result =
       from_result(producer->host_dlpack(tensor, &max_version, 0, max_version_keyword));
@@ -169,7 +172,7 @@ static bool is_on_our_gpu(const ndb_array *block) {
 static imported from_protocol(PyObject *object, producer producer, const import_request *request) {
   bool as_it_is = request->copy != CHOICE_YES && !request->device;
   if (as_it_is || producer.table) {
-    imported result = from_known_type(object, &producer);
+    imported result = from_known_type(object, &producer, request);
     if (as_it_is ? result.block != NULL : is_on_our_gpu(result.block)) return result;
     if (PyErr_Occurred()) return result;
     release_block(result.block);
@@ -181,7 +184,7 @@ static imported from_protocol(PyObject *object, producer producer, const import_
   }
   imported result = from_method(object, method, request);
   Py_DECREF(method);
-  return ordered(with_storage(result, object, &producer), NULL);
+  return ordered(with_storage(result, object, &producer), NULL, request);
 }
 
 /* access is some of READ_ONLY and FROM_LEGACY. */

@@ -59,12 +59,41 @@ static int stream_of_table(const exchange_table *table, ndb_device device, CUstr
   return -1;
 }
 
-int begin_import(PyObject *tensor, ndb_device device, import_order *out) {
+int names_its_stream(PyObject *tensor) {
+  if (producer_of(tensor).table) return true;
+  PyObject *answer = CALL_PYTHON("ndbridge._frameworks._streams", "is_named_for", tensor);
+  Py_XDECREF(answer);
+  return answer ? answer == Py_True : -1;
+}
+
+int current_stream_of(PyObject *tensor, int device, CUstream *out) {
+  const exchange_table *table = producer_of(tensor).table;
+  int status = table ? stream_of_table(table, (ndb_device){NDB_CUDA, device}, out)
+                     : stream_of_framework(tensor, device, out);
+  if (!*out) *out = NDB_CU_STREAM_LEGACY;
+  return status;
+}
+
+void drop_idle_fence(ndb_array *block) {
+  ndb_array *root = ndb_block_root(block);
+  ndb_cuda_fence *fence = ndb_block_fence(root);
+  if (!fence || root->release != release_python_import || root->refs > 1 || block->refs > 1 ||
+      fence->pending >= 0 || fence->following >= 0)
+    return;
+  root->fence = block->fence = NULL;
+  fence->base.release(&fence->base);
+}
+
+int begin_import(PyObject *tensor, ndb_device device, bool is_unordered, import_order *out) {
   *out = (import_order){0};
   CUstream own, theirs;
   if (check_cuda(own_stream(device, &own)) < 0) return -1;
   if (!own) return 0;
   out->can_copy = true;
+  if (is_unordered && device.type == NDB_CUDA) {
+    out->stream = (CUstream)-1;
+    return is_torch_tensor(tensor) ? check_cuda(ndb_cuda_enter(device.id, &out->entered)) : 0;
+  }
   /* NumPy 2.4 refuses any stream, and may hold managed memory. */
   if (device.type == NDB_CUDA) out->stream = own;
   /* A producer that is capturing would draw our stream into its graph. */

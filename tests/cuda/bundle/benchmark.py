@@ -1,5 +1,6 @@
 """ndbridge on a GPU, beside torch and CuPy in the same run."""
 
+import affine
 import cupy
 import driver
 import torch
@@ -20,6 +21,8 @@ def row(label, ours, theirs, names, *, target, number=NUMBER):
 def main():
     t = torch.empty(SIZE, dtype=torch.uint8, device="cuda")
     names = {
+        "affine": affine,
+        "x": torch.empty(4, device="cuda"),
         "torch": torch,
         "cupy": cupy,
         "ndbridge": ndbridge,
@@ -55,6 +58,9 @@ def main():
         ),
     ]
     rows = [row(*case, names, target=1) for case in exchanges]
+    if not driver.SIMULATED:  # It cannot run torch's kernels.
+        launch = "An operator's launch", "affine.transform(x, 2.0)", "torch.mul(x, 2.0)"
+        rows.append(row(*launch, names, target=1.2))
     rows += [row(*case, names, target=1 / 0.95, number=1) for case in transfers]
     title = (
         f"{ndbridge.cuda.device_info().name}, torch {torch.__version__}, CuPy {cupy.__version__}"

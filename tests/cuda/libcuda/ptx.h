@@ -89,7 +89,7 @@ inline std::vector<std::string> split(const std::string &text, const char *separ
 inline bool parse_type(const std::string &word, Type &type) {
   if (word == "pred") return type = {'p', 1}, true;
   int bits = strchr("busf", word[0]) ? atoi(word.c_str() + 1) : 0;
-  if (word.substr(1) != std::to_string(bits) || bits < (word[0] == 'f' ? 32 : 8) || bits > 64)
+  if (word.substr(1) != std::to_string(bits) || bits < (word[0] == 'f' ? 16 : 8) || bits > 64)
     return false;
   return type = {word[0], bits / 8}, true;
 }

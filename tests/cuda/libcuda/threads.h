@@ -17,13 +17,30 @@ inline uint64_t extend(uint64_t bits, Type type) {
   return type.kind == 's' ? int64_t(bits << unused) >> unused : bits << unused >> unused;
 }
 
+inline double from_half(uint64_t bits) {
+  int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  double size = exponent == 31
+                    ? (fraction ? NAN : INFINITY)
+                    : ldexp(fraction + (exponent ? 1024 : 0), std::max(exponent, 1) - 25);
+  return bits & 0x8000 ? -size : size;
+}
+
+inline uint64_t to_half(double value) {
+  if (std::isnan(value)) return 0x7fff;
+  double size = std::min(fabs(value), 65536.0);
+  int exponent = std::max(ilogb(size), -14);
+  return (std::signbit(value) << 15) + ((exponent + 14) << 10) + lrint(ldexp(size, 10 - exponent));
+}
+
 inline double to_float(uint64_t bits, Type type) {
   if (type.kind == 's') return double(int64_t(extend(bits, type)));
   if (type.kind != 'f') return double(extend(bits, type));
+  if (type.bytes == 2) return from_half(bits);
   return type.bytes == 4 ? std::bit_cast<float>(uint32_t(bits)) : std::bit_cast<double>(bits);
 }
 
 inline uint64_t from_float(double value, Type type) {
+  if (type.bytes == 2) return to_half(value);
   return type.bytes == 4 ? std::bit_cast<uint32_t>(float(value)) : std::bit_cast<uint64_t>(value);
 }
 

@@ -182,3 +182,8 @@ def violations():
     """Simulated only: run all work, and return what went wrong."""
     library.cudasim_finish.restype = c_char_p
     return library.cudasim_finish().decode()
+
+
+def fail(nth, code):
+    """Simulated only: see cudasim_fail."""
+    library.cudasim_fail(c_long(nth), code)

@@ -1,5 +1,7 @@
 """JAX with its CUDA plugin, which the simulator has under `simulate --jax`."""
 
+import os
+
 import driver
 import numpy as np
 import pytest
@@ -61,3 +63,50 @@ def test_a_library_that_would_write_gets_a_copy(consumer):
 def test_jax_computes_on_a_view(start):
     array, _ = filled_late(3)
     assert read(ndbridge.from_dlpack(jax.jit(lambda x: x + 1)(array[start:].jax()))) == {4}
+
+
+needs_wheel = pytest.mark.skipif(
+    not os.environ.get("NDBRIDGE_HAS_EXAMPLE"), reason="the example's wheel is not installed"
+)
+
+
+def put(values, ordinal=0):
+    return jax.device_put(np.asarray(values, np.float32), jax.devices()[ordinal])
+
+
+@needs_wheel
+@pytest.mark.parametrize("ordinal", [0, -1], ids=["first gpu", "last gpu"])
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("kind", ["gpu body", "default stream", "staged"])
+def test_an_operator_and_its_gradient(kind, transform, ordinal):
+    import affine
+    import bodies
+
+    function, want = {
+        "gpu body": (lambda x: affine.transform(affine.transform(x, 2, 1), 3), [[9, 15], [6, 60]]),
+        "default stream": (lambda x: bodies.double(bodies.double(x)), [[4, 8], [4, 40]]),
+        "staged": (lambda x: bodies.running_sum(x)[0], [[1, 3], [11, 10]]),
+    }[kind]
+
+    def both(x, seed):
+        y, pull_back = jax.vjp(function, x)
+        return y, *pull_back(seed)
+
+    x, seed = put([1, 2], ordinal), put([1, 10], ordinal)
+    if transform is not jax.jit and driver.SIMULATED:  # An eager vjp launches XLA's own kernels.
+        results, want = [function(x)], want[:1]
+    else:
+        results = transform(both)(x, seed)
+    assert [np.asarray(result).tolist() for result in results] == want
+    assert {result.device for result in results} == {jax.devices()[ordinal]}
+
+
+@needs_wheel
+def test_xla_calls_with_scratch_memory_batches_and_errors():
+    import bodies
+
+    x = put([[1, 2], [3, 4]])
+    assert np.asarray(jax.jit(bodies.triple)(x)).tolist() == [[3, 6], [9, 12]]
+    assert np.asarray(jax.jit(jax.vmap(bodies.add))(x, x)).tolist() == [[2, 4], [6, 8]]
+    with pytest.raises(Exception, match="//ndbridge:staged"):
+        jax.jit(bodies.host_only)(put([1])).block_until_ready()

@@ -1,6 +1,5 @@
 """When memory is given back, and on which threads and in which processes."""
 
-import ctypes
 import threading
 
 import cupy
@@ -179,7 +178,7 @@ def test_a_failed_barrier_fails_the_allocation():
     ndbridge.empty(1, "int8", "cuda").close()  # The pool can serve the next one by itself.
     held.clear()
     for call in 1, 2, 5:
-        driver.library.cudasim_fail(ctypes.c_long(call), 719)
+        driver.fail(call, 719)
         with pytest.raises(BufferError, match=r"exported memory.*\(719\)"):
             ndbridge.empty(1, "int8", "cuda")
         assert ndbridge.stats().pending_bytes == 256 * 16
@@ -207,14 +206,14 @@ def test_a_fault_at_every_driver_call():
     allocations, failures = driver.count("allocations"), 0
     for call in range(1, 10_000):
         before = driver.count("calls")
-        driver.library.cudasim_fail(ctypes.c_long(call), 719)
+        driver.fail(call, 719)
         try:
             tour(tensor)
         except (BufferError, RuntimeError, ValueError) as error:
             assert "(719)" in str(error)
             failures += 1
         reached = driver.count("calls") - before >= call
-        driver.library.cudasim_fail(ctypes.c_long(0), 0)
+        driver.fail(0, 0)
         ndbridge.cuda.trim()
         assert driver.violations() == "", call
         assert (driver.count("allocations"), ndbridge.stats().live_buffers) == (allocations, 0), (

@@ -12,6 +12,7 @@ from projects import full_only
 from support import ROOT, run
 
 KERNELS = [
+    "ndarray/cuda/halves.ptx",
     "ndarray/cuda/strided.ptx",
     "tests/cuda/sim/kernels.ptx",
 ]
@@ -56,12 +57,30 @@ def skipped(output):
     return set(re.findall(r"^SKIPPED .*?(test_\w+)", output, re.MULTILINE))
 
 
-def test_the_python_suite(tmp_path):
-    run("go", "run", "./cmd/ndbridge", "build", "-o", tmp_path, "./examples/cuda/affine", cwd=ROOT)
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
-    env = environment(ROOT / "python", tmp_path, ROOT / "examples/cuda", NDBRIDGE_HAS_EXAMPLE="1")
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """The example and the suite's package, as a C library and an unpacked wheel."""
+    folder = tmp_path_factory.mktemp("built")
+    packages = "./examples/cuda/affine", "./tests/cuda/testdata/bodies"
+    run("go", "run", "./cmd/ndbridge", "build", "-o", folder, *packages, cwd=ROOT)
+    zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder)
+    return folder
+
+
+def test_the_python_suite(built):
+    env = environment(ROOT / "python", built, ROOT / "examples/cuda", NDBRIDGE_HAS_EXAMPLE="1")
     output = run(sys.executable, "-m", "pytest", "-q", "-rs", CUDA / "suite", env=env).stdout
     assert skipped(output) == {"test_kernels", "test_jax"}
+
+
+def test_the_example_from_c(built):
+    flags = [f"-I{built}", f"-L{built}", "-laffine", "-ldl", "-o", built / "calls"]
+    run("cc", "-std=gnu11", "-Wall", "-Wextra", "-Werror", CUDA / "calls.c", *flags)
+    run(built / "calls", env=environment(libraries=[built]))
+
+
+def test_the_examples_library_needs_only_the_driver(built):
+    assert "libcu" not in run("readelf", "-d", built / "libaffine.so").stdout
 
 
 def test_the_c_suite(tmp_path):

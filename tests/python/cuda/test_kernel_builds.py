@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import struct
 import sys
 import zipfile
@@ -14,37 +15,13 @@ from support import ROOT, isolated, run
 
 pytestmark = full_only
 
-CALLER = """package kernels
-
-import (
-	"github.com/ndbridge/ndbridge/dlpack"
-	"github.com/ndbridge/ndbridge/ndarray"
-	"github.com/ndbridge/ndbridge/ndarray/cuda"
-)
-
-//ndbridge:export
-func Run(name string, x, y *ndarray.Array) error {
-	s, _ := cuda.DefaultStream(x.Device())
-	if name == "scale" {
-		return Scale(s, x, 2)
-	}
-	return s.Use(func(t []dlpack.Tensor) error {
-		in, _ := cuda.NewIn[float32](t[0])
-		out, _ := cuda.NewOut[float32](t[1])
-		if name == "cube" {
-			return CubeCUDA(s, in, out)
-		}
-		return Double(s, in, out)
-	}, x, y)
-}
-"""
-
 
 @pytest.fixture(scope="module")
 def package():
     """The guide's package, inside this module. The simulator needs PTX in place of the cubin."""
-    (folder := ROOT / "build/testdata/kernels").mkdir(parents=True, exist_ok=True)
-    for index, source in enumerate([*samples("go"), CALLER]):
+    shutil.rmtree(folder := ROOT / "build/testdata/kernels", ignore_errors=True)
+    folder.mkdir(parents=True)
+    for index, source in enumerate(samples("go")):
         (folder / f"part{index}.go").write_text(source)
     (folder / "cube.cu").write_text(*samples("cuda"))
     swap = 'assert Path("double.cubin").read_bytes().startswith(b"\\x7fELF")\n'
@@ -78,12 +55,11 @@ def call_the_guide(power):
     import torch
 
     x = torch.arange(300.0) % 7
-    for name, want in ("cube", x**power), ("double", 2 * x):
-        y = torch.empty(300, device="cuda")
-        kernels.run(name, x.cuda(), y)
-        assert y.tolist() == want.tolist()
+    assert kernels.cube(x).tolist() == (x**3).tolist()
+    assert kernels.cube(x.cuda()).tolist() == (x**power).tolist()
+    assert kernels.double(x.cuda()).tolist() == (2 * x).tolist()
     with pytest.raises(RuntimeError, match="cuBLAS failed"):
-        kernels.run("scale", y, y)
+        kernels.scale(x.cuda(), 2)
     assert not driver.violations()
 
 
@@ -96,7 +72,6 @@ def check_wheel(folder, power):
 
 
 def test_the_kernels_in_the_guide(package, tmp_path):
-    (package / "cube.fatbin").unlink(missing_ok=True)
     assert (done := build(package, tmp_path)).returncode == 0, done.stderr
     found = set(architectures((package / "cube.fatbin").read_bytes()))
     assert found >= {(2, 75), (2, 80), (2, 90), (2, 100), (2, 120), (1, 120)}

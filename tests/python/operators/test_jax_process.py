@@ -19,6 +19,8 @@ STRUCTS = {
     "xla_metadata": "Metadata",
     "xla_metadata_extension": "Metadata_Extension",
     "xla_error_description": "Error_Create_Args",
+    "xla_stream_query": "Stream_Get_Args",
+    "xla_device_query": "DeviceOrdinal_Get_Args",
     "xla_api": "Api",
     "xla_buffer": "Buffer",
     "xla_buffers": "Args",

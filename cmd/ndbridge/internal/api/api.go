@@ -58,7 +58,13 @@ type Function struct {
 	Results  []Field
 	Lengths  []string // The named lengths in the patterns.
 
-	TakesContext, Variadic, ReturnsError bool
+	TakesContext, TakesStream, Variadic, ReturnsError bool
+
+	// GPUBodies serve the calls of this instance on a GPU. Each has its Host's key and directive.
+	GPUBodies    []*Function
+	HasGPUBodies bool // Whether any instance has one.
+	Host         *Function
+	IsStaged     bool // Whether it gets host copies of tensors that are on a GPU.
 
 	// A generic function is described by its first instance. See [Function.Instances].
 	TypeParams []TypeParam
@@ -145,6 +151,9 @@ func (f *Function) Title() string {
 
 // Key is the name by which a caller finds f in the library.
 func (f *Function) Key() string {
+	if f.Host != nil {
+		return f.Host.Key()
+	}
 	key := f.Package.Name + "." + f.Title()
 	if f.Implied != Declared {
 		key += ".implied" // A method may have the same name.

@@ -22,7 +22,7 @@ func TestSnakeCase(t *testing.T) {
 }
 
 func TestProblemsHaveFileLineAndRemedy(t *testing.T) {
-	for _, name := range []string{"refused", "operators"} {
+	for _, name := range []string{"refused", "operators", "gpu"} {
 		t.Run(name, func(t *testing.T) { checkProblems(t, name) })
 	}
 }

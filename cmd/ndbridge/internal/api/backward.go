@@ -60,14 +60,7 @@ func (l *loader) readBackward(s *sourcePackage, d *declaration, forward *Functio
 	if err := forward.checkDifferentiable(); err != nil {
 		return err
 	}
-	// A pointer is only allowed with a default, which is the forward function's business.
-	var defaults string
-	for param := range object.Signature().Params().Variables() {
-		if _, isPointer := param.Type().Underlying().(*types.Pointer); isPointer && param.Name() != "" {
-			defaults += " " + param.Name() + "=nil"
-		}
-	}
-	backward, err := l.function(s.Package, nil, object, &declaration{doc: d.doc, position: d.position, settings: defaults})
+	backward, err := l.function(s.Package, nil, object, &declaration{doc: d.doc, position: d.position, settings: pointerDefaults(object)})
 	if err != nil {
 		return err
 	}
@@ -87,6 +80,17 @@ func (l *loader) readBackward(s *sourcePackage, d *declaration, forward *Functio
 	}
 	forward.Backward = backward
 	return nil
+}
+
+// pointerDefaults stands in for the directive of a function that follows another. A pointer is
+// only allowed with a default, which is that other function's business.
+func pointerDefaults(object *types.Func) (defaults string) {
+	for param := range object.Signature().Params().Variables() {
+		if _, isPointer := param.Type().Underlying().(*types.Pointer); isPointer && param.Name() != "" && !isStream(param.Type()) {
+			defaults += " " + param.Name() + "=nil"
+		}
+	}
+	return defaults
 }
 
 func (f *Function) checkDifferentiable() error {

@@ -22,6 +22,8 @@ type declaration struct {
 
 	isBackward bool
 	forward    string // The text of the backward directive.
+	isGPUBody  bool
+	gpuBodyOf  string // The text of the cuda directive.
 	traits     []trait
 }
 
@@ -45,6 +47,8 @@ func (l *loader) declarations(file *ast.File) []*declaration {
 				d.exported, d.settings, used[comment] = true, d.settings+rest, true
 			} else if rest, ok := cutDirective(comment, backwardDirective); ok {
 				d.isBackward, d.forward, used[comment] = true, d.forward+rest, true
+			} else if rest, ok := cutDirective(comment, gpuDirective); ok {
+				d.isGPUBody, d.gpuBodyOf, used[comment] = true, d.gpuBodyOf+rest, true
 			} else if t, ok := cutTrait(comment); ok {
 				d.traits, used[comment] = append(d.traits, t), true
 			}

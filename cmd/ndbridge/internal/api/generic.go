@@ -77,7 +77,7 @@ func typeArguments(generic *types.Signature, param *types.TypeParam) ([]types.Ty
 // tensorWithin returns t, or what t holds in slices and maps, if that is an In or an Out.
 func tensorWithin(t types.Type) *types.Named {
 	for seen := []types.Type{}; !slices.Contains(seen, t); {
-		if isNamed(t, ndarrayPath, "In") || isNamed(t, ndarrayPath, "Out") {
+		if isNamed(t, ndarrayPath, "In") || isNamed(t, ndarrayPath, "Out") || isNamed(t, cudaPath, "In") || isNamed(t, cudaPath, "Out") {
 			return types.Unalias(t).(*types.Named)
 		}
 		seen = append(seen, t)

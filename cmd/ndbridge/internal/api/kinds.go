@@ -33,6 +33,7 @@ type Type struct {
 
 	Scalar    ScalarType // Of a Scalar.
 	Element   types.Type // Of an In or an Out.
+	OnGPU     bool       // Whether an In or an Out is that of package cuda.
 	TypeParam string     // The type parameter that a Scalar, or the Element, stands for.
 	Elem      *Type      // Of Bytes, a List, a Pointer or an Iterator.
 	Fields    []Field    // Of a Struct. A Map has two: a key and its value.

@@ -109,7 +109,7 @@ func (l *loader) parse(p listedPackage, compiled types.Importer) error {
 		s.Doc = strings.TrimSpace(s.Doc + "\n\n" + file.Doc.Text())
 		s.declarations = append(s.declarations, l.declarations(file)...)
 	}
-	first := slices.IndexFunc(s.declarations, func(d *declaration) bool { return d.exported || d.isBackward })
+	first := slices.IndexFunc(s.declarations, func(d *declaration) bool { return d.exported || d.isBackward || d.isGPUBody })
 	if first < 0 {
 		return nil
 	}
@@ -183,6 +183,7 @@ func (l *loader) read() []*Package {
 	for _, s := range l.sources {
 		l.checkDistinct(s.Functions)
 		l.readBackwards(s)
+		l.readGPUBodies(s)
 		l.finishOperators(s)
 	}
 	for _, c := range l.classes {

@@ -52,6 +52,10 @@ func (l *loader) readParams(f *Function, params []*types.Var, at place) error {
 	if f.TakesContext = len(params) > 0 && isNamed(params[0].Type(), "context", "Context"); f.TakesContext {
 		params = params[1:]
 	}
+	params, err := f.takeStream(params, at)
+	if err != nil {
+		return err
+	}
 	at.mayBePointer = true
 	for i, param := range params {
 		field := Field{Name: pythonName(param.Name()), GoName: param.Name()}
@@ -61,7 +65,6 @@ func (l *loader) readParams(f *Function, params []*types.Var, at place) error {
 		case "self":
 			field.Name += "_"
 		}
-		var err error
 		if field.Type, err = l.typeOf(param.Type(), at); err != nil {
 			return fmt.Errorf("parameter %s: %w", field.Name, err)
 		}

@@ -23,7 +23,7 @@ const (
 )
 
 func cutTrait(comment *ast.Comment) (trait, bool) {
-	for _, directive := range []string{savedDirective, overwritesDirective, vmapDirective} {
+	for _, directive := range []string{savedDirective, overwritesDirective, vmapDirective, stagedDirective} {
 		if rest, ok := cutDirective(comment, directive); ok {
 			return trait{directive, strings.Fields(strings.ReplaceAll(rest, ",", " "))}, true
 		}
@@ -70,11 +70,14 @@ func (l *loader) finishOperators(s *sourcePackage) {
 
 func (f *Function) applyTraits(traits []trait, backward *Function) error {
 	f.Batched = f.batchedParams(false)
+	f.IsStaged = f.Forward != nil && f.Forward.IsStaged && !f.TakesStream && !f.HasGPUBodies
 	for _, t := range traits {
 		var err error
 		switch t.directive {
 		case vmapDirective:
 			err = f.chooseVmap(strings.Join(t.words, " "))
+		case stagedDirective:
+			err = f.stage(t.words)
 		case overwritesDirective:
 			err = f.markResults(t.words, (*DeclaredResult).overwrite)
 		case savedDirective:
@@ -182,7 +185,7 @@ func (f *Function) setDigest() {
 }
 
 func (f *Function) writeDeclaration(to hash.Hash) {
-	fmt.Fprintln(to, f.Key(), f.Declared, f.Batched)
+	fmt.Fprintln(to, f.Key(), f.Declared, f.Batched, f.IsStaged, f.TakesStream, len(f.GPUBodies), f.Borrows())
 	for _, p := range f.Inputs() {
 		t, fallback := p.Type.Innermost(), ""
 		if p.Default != nil {

@@ -36,6 +36,10 @@ func (l *loader) typeOf(written types.Type, at place) (*Type, error) {
 		return nil, unsupported(t, "a callback cannot return one; pass it to the callback, or return an ndarray.In")
 	case isNamed(t, ndarrayPath, "Out"):
 		return tensorOf(Out, named), nil
+	case isNamed(t, cudaPath, "In"), isNamed(t, cudaPath, "Out"):
+		return gpuTensorOf(named, at)
+	case isStream(t):
+		return nil, unsupported(t, "a stream can only be the first parameter of an exported function")
 	case isNamed(t, ndarrayPath, "Array"):
 		return nil, unsupported(t, "use *ndarray.Array")
 	case isNamed(t, "context", "Context"):

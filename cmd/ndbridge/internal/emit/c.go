@@ -1,6 +1,7 @@
 package emit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -62,6 +63,11 @@ func C(library string, packages []*api.Package) (CCode, error) {
 			if f.Implied != api.Snapshot && !f.IsRepeat {
 				c.function(f)
 			}
+			for _, body := range f.GPUBodies {
+				if !body.IsRepeat {
+					c.function(body)
+				}
+			}
 		}
 		for _, class := range p.Classes {
 			c.closer(c.typeName(&api.Type{Kind: api.Object, Class: class}, nil), "Waits for running calls, and closes the object.")
@@ -106,6 +112,7 @@ func cName(f *api.Function) string {
 type wrapper struct {
 	name, key, doc string
 	owner          any
+	gpu            string // The ndb_gpu, if it runs on one.
 	taken          []string
 	params         []string
 	required       []string // Pointers that must not be NULL.
@@ -142,6 +149,11 @@ func (c *cFiles) function(f *api.Function) {
 			c.declarations.line("\n/* There is no %s: from C, a callback must be a parameter of its own. */", w.name)
 			return
 		}
+	}
+	if f.TakesStream {
+		device, stream := w.param("int32_t", "device"), w.param("uintptr_t", "stream")
+		w.gpu = fmt.Sprintf("&(ndb_gpu){%s, %s ? %[2]s : 1}", device, stream)
+		w.doc = strings.TrimSpace(fmt.Sprintf("%s\n\nIt queues its work on %s, a cudaStream_t of that GPU.", w.doc, stream))
 	}
 	for _, p := range f.Params {
 		c.argument(w, p)
@@ -207,6 +219,7 @@ func (c *cFiles) write(w *wrapper) {
 	}
 	d.line("  struct { %s } ndb_arguments = {%s};", members(w.arguments), strings.Join(append(w.values, "0"), ", "))
 	d.line("  struct { %s } ndb_results;", members(w.results))
-	d.line(`  ndb_status ndb_outcome = ndb_call_from_c("%s", &ndb_function, &ndb_arguments, &ndb_results);`, strings.ReplaceAll(w.key, "?", `\?`))
+	d.line(`  ndb_status ndb_outcome = ndb_call_from_c("%s", &ndb_function, &ndb_arguments, &ndb_results, %s);`,
+		strings.ReplaceAll(w.key, "?", `\?`), cmp.Or(w.gpu, "NULL"))
 	d.line("  if (ndb_outcome == NDB_OK) { %s }\n  return ndb_outcome;\n}", strings.Join(w.stores, " "))
 }

@@ -86,6 +86,9 @@ func documentation(f *api.Function, generic []api.TypeParam) string {
 		if p.Pattern != nil {
 			description += "[" + strings.Join(p.Pattern, ",") + "]"
 		}
+		if t.OnGPU {
+			description += " on a GPU"
+		}
 		if f.IsSaved(*p) {
 			description += ", a result for the backward function alone"
 		} else if f.IsResult(*p) {

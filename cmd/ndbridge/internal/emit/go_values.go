@@ -66,7 +66,11 @@ func (g *goFile) read(t *api.Type, from source) string {
 		if from.owned {
 			function = "CopyIn"
 		}
-		g.line("%s := call.%s[%s](c, %d, %s, %s)", v, function, g.typeName(t.Element), param, slot, g.dtype(t.DType()))
+		dtype := g.dtype(t.DType())
+		if t.OnGPU {
+			function, dtype = "GPU"+function, fmt.Sprintf("%s, %t", dtype, from.isOperand && t.TypeParam != "")
+		}
+		g.line("%s := call.%s[%s](c, %d, %s, %s)", v, function, g.typeName(t.Element), param, slot, dtype)
 	case api.Object:
 		g.line("%s := call.Object[%s](c, %d, %s)", v, g.typeName(t.Class.Go), param, slot)
 	case api.Struct:

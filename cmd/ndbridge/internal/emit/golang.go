@@ -172,12 +172,28 @@ func (g *goFile) function(f *api.Function) {
 		g.operator(f)
 	}
 	g.line("Body: func(c *call.Call) {")
+	if f.HasGPUBodies {
+		g.gpuBodies(f)
+	}
+	g.body(f)
+	g.line("},\n},")
+	if it := f.Iterator(); it != nil {
+		g.describe(it.Next, f.Title())
+		g.line("Body: call.Next,\n},")
+	}
+}
+
+// body reads the arguments, calls f and writes its results.
+func (g *goFile) body(f *api.Function) {
 	var arguments []string
 	for i, p := range f.Params {
 		arguments = append(arguments, g.read(p.Type, source{
 			slot: at("c.Arguments()", p.Offset), param: i, optional: p.Optional, readOnly: f.OnlyReads(p),
 			isOperand: f.IsOperator, isResult: f.IsResult(p),
 		}))
+	}
+	if f.TakesStream {
+		g.line("stream := c.Stream()")
 	}
 	g.line("if !c.Ready() {\nreturn\n}")
 	it := f.Iterator()
@@ -197,11 +213,6 @@ func (g *goFile) function(f *api.Function) {
 		}
 		g.callAndWrite(f, arguments)
 	}
-	g.line("},\n},")
-	if it != nil {
-		g.describe(it.Next, f.Title())
-		g.line("Body: call.Next,\n},")
-	}
 }
 
 // call writes the call of f, and returns the names of its results and its error.
@@ -219,6 +230,9 @@ func (g *goFile) call(f *api.Function, arguments []string) (results []string, er
 	}
 	if f.TakesContext {
 		arguments = slices.Concat([]string{"ctx"}, arguments)
+	}
+	if f.TakesStream {
+		arguments = slices.Concat([]string{"stream"}, arguments)
 	}
 	if f.Variadic {
 		arguments[len(arguments)-1] += "..."

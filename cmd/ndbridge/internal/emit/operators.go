@@ -66,8 +66,8 @@ func operatorParam(f *api.Function, p api.Field) (fields string) {
 
 // operator writes the Operator of a call.Function.
 func (g *goFile) operator(f *api.Function) {
-	g.line("Operator: &call.Operator{\nDigest: %q,\nIsBackward: %t,\nTakesBatch: %t,\nWritesArguments: %t,\nResults: []call.Result{",
-		f.Digest, f.Forward != nil, f.Batched != nil, f.WritesArguments())
+	g.line("Operator: &call.Operator{\nDigest: %q,\nIsBackward: %t,\nTakesBatch: %t,\nWritesArguments: %t,\nHasGPUBody: %t,\nIsStaged: %t,\nResults: []call.Result{",
+		f.Digest, f.Forward != nil, f.Batched != nil, f.WritesArguments(), f.TakesStream || f.HasGPUBodies, f.IsStaged)
 	for _, result := range f.Declared {
 		g.line("{Name: %q, DType: %s, Returned: %t, Overwritten: %t},", result.Name, g.dtypeOrAny(f.ComputedDType(result)), result.Returned, result.Overwritten)
 	}
@@ -137,6 +137,9 @@ func (g *goFile) operand(t *api.Type, from source) string {
 	}
 	if t.TypeParam != "" {
 		role += " | call.Generic"
+	}
+	if t.OnGPU {
+		role += " | call.OnGPU"
 	}
 	return fmt.Sprintf("c.Operand(%d, %s, %s, %s)", from.param, from.slot, g.dtypeOrAny(t.DType()), role)
 }

@@ -43,6 +43,9 @@ func (p *pythonFile) description(f *api.Function, role, indent string) string {
 		if f.OnlyReads(param) {
 			value.set("read_only", "True")
 		}
+		if param.Type.Innermost().IsTensor() && f.FollowsGPU(i) {
+			value.set("on_gpu", "True")
+		}
 		params = append(params, value.String())
 	}
 	for _, result := range f.Results {
@@ -66,6 +69,7 @@ func (p *pythonFile) description(f *api.Function, role, indent string) string {
 	if p.choosesFramework(f) {
 		d.set("framework", "True")
 	}
+	describeGPU(&d, f)
 	if f.IsOperator {
 		p.describeOperator(&d, f, indent)
 	}
