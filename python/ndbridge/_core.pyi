@@ -177,7 +177,7 @@ def _prepare_torch(
     tensor: type,
     parameter: type,
     is_grad_enabled: Callable[[], bool],
-    autocast_key: int,
+    autocast_keys: tuple[int, ...],
     watching_keys: tuple[int, ...],
     /,
 ) -> None: ...

@@ -23,13 +23,14 @@ from .torch_kernels import Dispatched
 
 # While one of these is on, a mode, a transform or a tracer has to see every call.
 _WATCHERS = ["Python", "PreDispatch", "FuncTorchDynamicLayerFrontMode", "Functionalize", "Tracer"]
+_AUTOCASTS = ["AutocastCPU", "AutocastCUDA"]
 
 
 def _prepare_extension() -> None:
     parse = torch_private.find("dispatch_key")
-    keys = [int(parse(name).value) for name in ["AutocastCPU", *_WATCHERS]] if parse else [0]
+    keys = [int(parse(name).value) for name in [*_AUTOCASTS, *_WATCHERS]] if parse else [0, 0]
     _core._prepare_torch(
-        torch.Tensor, torch.nn.Parameter, torch.is_grad_enabled, keys[0], tuple(keys[1:])
+        torch.Tensor, torch.nn.Parameter, torch.is_grad_enabled, tuple(keys[:2]), tuple(keys[2:])
     )
 
 

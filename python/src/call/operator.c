@@ -172,9 +172,10 @@ static PyObject *allocate(operator_call *call, const result_plan *result, const 
     for (int i = 0; i < item->ndim; i++) shape[tensor->ndim++] = item->shape[i];
   }
   PyObject *framework = call->how->framework, *object = NULL;
-  if (framework == names.torch && !beside)
-    object = new_torch_tensor(tensor->ndim, tensor->shape, tensor->dtype, &tensor->data);
-  bool is_described = object && tensor->ndim <= QUICK_DIMS;
+  bool is_beside_gpu = beside && beside == call->held.gpu.tensor && is_torch_tensor(beside);
+  if (is_beside_gpu) tensor->device = (ndb_device){NDB_CUDA, call->held.gpu.place.device};
+  if (framework == names.torch && (!beside || is_beside_gpu)) object = new_torch_tensor(tensor);
+  bool is_described = object && !beside && tensor->ndim <= QUICK_DIMS;
   if (!object && !PyErr_Occurred()) object = allocate_in_python(framework, tensor, beside);
   if (!keep_object(&call->held, object)) return NULL;
   *block = is_described ? lend_described(&described) : NULL;

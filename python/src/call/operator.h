@@ -74,14 +74,15 @@ void remember_shapes(shape_memo *, const shape_key *, const ndb_result *results,
 simple_method prepare_torch;
 
 typedef struct torch_survey {
-  bool needs_gradient, is_elsewhere, is_half;
+  bool needs_gradient, is_on_gpu, is_elsewhere, is_half;
 } torch_survey;
 
 /* Returns whether an object is a tensor of a class that overrides nothing, and notes what it is. */
 bool survey_torch(PyObject *object, torch_survey *);
 /* Whether a mode, a transform, a tracer, autocast or the profiler may want to see the call. */
 bool torch_is_watching(const torch_survey *);
-/* A row-major tensor in host memory, not initialised. NULL may come without an exception. */
-PyObject *new_torch_tensor(int ndim, const int64_t *shape, ndb_dtype, void **data);
+/* A row-major tensor on the CPU or a GPU, not initialised. It sets the data of the description.
+ * NULL may come without an exception. */
+PyObject *new_torch_tensor(ndb_tensor *);
 
 #endif

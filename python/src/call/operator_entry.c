@@ -20,6 +20,7 @@ typedef struct entry {
   operator_plan plan;
   /* What _serve_torch got, and its parts. Until then, torch's tensors are for `general`. */
   PyObject *torch_side, *record, *kernels, *cpu_kernel;
+  PyObject *cuda_kernel; /* A reference. */
 } entry;
 
 /* ---- Who gets a call ---- */
@@ -83,7 +84,8 @@ static PyObject *first_in_torch(const entry *e, const survey *s) {
   if (!e->torch_side || s->has_odd) return e->general;
   /* The set holds only strings, so the test cannot fail. */
   if (e->flags & WATCHES &&
-      (torch_is_watching(&s->torch) || PySet_Contains(e->kernels, e->cpu_kernel)))
+      (torch_is_watching(&s->torch) || PySet_Contains(e->kernels, e->cpu_kernel) ||
+       (s->torch.is_on_gpu && PySet_Contains(e->kernels, e->cuda_kernel))))
     return e->general;
   if (!s->torch.needs_gradient) return NULL;
   return s->has_others || e->record == Py_None ? e->general : e->record;
@@ -151,6 +153,7 @@ static void free_entry(void *self) {
   PyMem_Free(e->plan.memo);
   Py_XDECREF(e->description);
   Py_XDECREF(e->torch_side);
+  Py_XDECREF(e->cuda_kernel);
 }
 
 static PyModuleDef holder = {PyModuleDef_HEAD_INIT, .m_name = "ndbridge._operator",
@@ -233,6 +236,8 @@ static PyObject *serve_torch(PyObject *core, PyObject *args) {
     return NULL;
   entry *e = entry_of(built_in);
   if (e && !e->torch_side) {
+    if (!(e->cuda_kernel = PyObject_CallMethod(cpu_kernel, "replace", "ss", "/CPU", "/CUDA")))
+      return NULL;
     e->record = record, e->kernels = kernels, e->cpu_kernel = cpu_kernel;
     e->torch_side = Py_NewRef(args);
   }
@@ -269,7 +274,7 @@ PyMethodDef operator_functions[] = {
      "_serve_torch(entry, record, kernels, cpu_kernel, /)\n--\n\n"
      "Let an entry take torch's tensors, unless the name cpu_kernel is in the set of kernels."},
     {"_prepare_torch", prepare_torch, METH_VARARGS,
-     "_prepare_torch(tensor, parameter, is_grad_enabled, autocast_key, watching_keys, /)\n--\n\n"
+     "_prepare_torch(tensor, parameter, is_grad_enabled, autocast_keys, watching_keys, /)\n--\n\n"
      "Take what operators need of torch."},
     {0},
 };

@@ -3,7 +3,7 @@
 #include "call/operator.h"
 #include "exchange/torch_private.h"
 
-enum { MAX_KEYS = 8, TORCH_CPU = 0 };
+enum { MAX_KEYS = 8, TORCH_CPU = 0, TORCH_CUDA = 1 };
 
 // clang-format off
 #define TORCH_FUNCTIONS(X) \
@@ -19,7 +19,7 @@ enum { MAX_KEYS = 8, TORCH_CPU = 0 };
 static struct {
   PyObject *tensor_type, *parameter_type, *is_grad_enabled, *requires_grad;
   bool has_functions, is_private;
-  uint16_t autocast_key, watching_keys[MAX_KEYS];
+  uint16_t cpu_autocast, gpu_autocast, watching_keys[MAX_KEYS];
   int key_count;
   int32_t float16, bfloat16;
   int32_t (*to_object)(void *, void *, void **); /* From torch 2.14. */
@@ -60,8 +60,9 @@ PyObject *prepare_torch(PyObject *module, PyObject *args) {
   TAKE_TURN();
   (void)module;
   PyObject *tensor_type, *keys;
-  if (!PyArg_ParseTuple(args, "OOOHO!", &tensor_type, &torch.parameter_type, &torch.is_grad_enabled,
-                        &torch.autocast_key, &PyTuple_Type, &keys) ||
+  if (!PyArg_ParseTuple(args, "OOO(HH)O!", &tensor_type, &torch.parameter_type,
+                        &torch.is_grad_enabled, &torch.cpu_autocast, &torch.gpu_autocast,
+                        &PyTuple_Type, &keys) ||
       !(torch.requires_grad = PyUnicode_InternFromString("requires_grad")))
     return NULL;
   torch.key_count = (int)Py_MIN(PyTuple_Size(keys), MAX_KEYS);
@@ -95,21 +96,26 @@ bool survey_torch(PyObject *object, torch_survey *survey) {
   int32_t device, scalar_type;
   if (torch.device_type(tensor, &device) || torch.scalar_type(tensor, &scalar_type)) return false;
   survey->needs_gradient |= torch_private.requires_grad(*tensor) && torch_private.is_grad_enabled();
-  survey->is_elsewhere |= device != TORCH_CPU;
+  survey->is_on_gpu |= device == TORCH_CUDA;
+  survey->is_elsewhere |= device != TORCH_CPU && device != TORCH_CUDA;
   survey->is_half |= scalar_type == torch.float16 || scalar_type == torch.bfloat16;
   return true;
 }
 
 bool torch_is_watching(const torch_survey *survey) {
   if (!torch.is_private || survey->is_elsewhere || torch_private.is_profiled() ||
-      (survey->is_half && !torch_private.is_excluded(torch.autocast_key)))
+      (survey->is_half && !(torch_private.is_excluded(torch.cpu_autocast) &&
+                            torch_private.is_excluded(torch.gpu_autocast))))
     return true;
   for (int i = 0; i < torch.key_count; i++)
     if (torch_private.is_included(torch.watching_keys[i])) return true;
   return false;
 }
 
-PyObject *new_torch_tensor(int ndim, const int64_t *shape, ndb_dtype dtype, void **data) {
+PyObject *new_torch_tensor(ndb_tensor *wanted) {
+  const int64_t *shape = wanted->shape;
+  ndb_dtype dtype = wanted->dtype;
+  int32_t ndim = wanted->ndim, device = wanted->device.type == NDB_CUDA ? TORCH_CUDA : TORCH_CPU;
   int64_t strides[NDB_MAX_DIMS], stride = 1, bytes;
   for (int i = ndim - 1; i >= 0; i--) {
     strides[i] = stride;
@@ -119,9 +125,9 @@ PyObject *new_torch_tensor(int ndim, const int64_t *shape, ndb_dtype dtype, void
   void *tensor, *object = NULL;
   if (!torch.has_functions || (!torch.is_private && !torch.to_object) ||
       __builtin_mul_overflow(stride, dtype.bits, &bytes) || !find_scalar_type(dtype, &code) ||
-      torch.empty_strided(ndim, shape, strides, code, TORCH_CPU, 0, &tensor))
+      torch.empty_strided(ndim, shape, strides, code, device, wanted->device.id, &tensor))
     return NULL;
-  if (torch.data(tensor, data) == 0) {
+  if (torch.data(tensor, &wanted->data) == 0) {
     if (torch.is_private)
       object = torch_private.wrap(tensor);
     else if (torch.to_object(tensor, NULL, &object))

@@ -46,7 +46,7 @@ struct Memory {
   size_t used(Kind kind, int device) const {
     size_t total = 0;
     for (auto &[address, a] : allocations)
-      if (a.kind == kind && a.device == device && !a.registered) total += a.size;
+      if (a.kind == kind && a.device == device && !a.registered && !a.in_graph) total += a.size;
     return total;
   }
 

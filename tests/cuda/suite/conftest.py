@@ -19,11 +19,14 @@ def warm_up():
     gc.freeze()  # So that a collection looks at the tests' objects only.
 
 
-def what_is_left():
-    gc.collect()
+def what_is_left(has_collected=False):
     ndbridge.cuda.trim()
     stats = ndbridge.stats()
-    return stats.live_buffers, stats.live_exports, stats.pending_bytes
+    left = stats.live_buffers, stats.live_exports, stats.live_imports, stats.pending_bytes
+    if has_collected or not any(left):
+        return left
+    gc.collect()  # It takes longer than most tests.
+    return what_is_left(has_collected=True)
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +36,7 @@ def leaves_nothing_behind(request):
         driver.call("cuCtxSynchronize")
     if request.module.__name__ == "test_jax":
         eventually(lambda: not any(what_is_left()), 10)  # JAX lets go on a thread of its own.
-    assert what_is_left() == (0, 0, 0)
+    assert what_is_left() == (0, 0, 0, 0)
     if driver.SIMULATED:
         assert driver.violations() == ""
         assert driver.count("contexts") == 0

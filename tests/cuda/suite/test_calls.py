@@ -200,6 +200,22 @@ def test_autocast_widens_for_a_body_that_wants_float32():
     assert all(y.is_cuda for y in results)
 
 
+def test_an_eager_call_is_seen_by_autocast_and_by_a_users_kernel():
+    x = on_gpu([1, 2], torch.bfloat16)
+    with torch.autocast("cuda", torch.bfloat16):
+        if driver.SIMULATED:  # It cannot run torch's cast.
+            with pytest.raises(RuntimeError, match="cudaLaunchKernel"):
+                bodies.add(x, x)
+        else:
+            assert bodies.add(x, x).dtype == torch.float32
+    library = torch.library.Library("bodies", "FRAGMENT")
+    torch.library.register_kernel("bodies::triple", "cuda", torch.clone, lib=library)
+    try:
+        assert bodies.triple(on_gpu([1])).tolist() == [1]
+    finally:
+        library._destroy()
+
+
 def test_vmap():
     x = torch.arange(6.0).reshape(2, 3)
     for axis in 0, 1:
