@@ -61,7 +61,7 @@ def test_a_service_fetches_the_engines_and_no_grpc(from_remote, tmp_path):
     "package",
     [
         *("ndarray/...", "cmd/ndbridge", "contrib/ndarrow", "contrib/ndgonum", "contrib/remote"),
-        *("examples/text", "examples/embed"),
+        *("examples/text", "examples/embed", "examples/generate", "examples/operators/service"),
     ],
 )
 def test_the_other_modules_are_fetched(package, from_remote, tmp_path):
