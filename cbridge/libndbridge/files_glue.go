@@ -444,8 +444,9 @@ func init() {
 					for item, err := range r17 {
 						out := it.Results()
 						slot := out.BeginItem(err)
-						call.Put(slot, item.Size)
-						call.Put(slot.At(8), item.Whence)
+						out.Array(slot, item.Room)
+						call.Put(slot.At(8), item.Size)
+						call.Put(slot.At(16), item.Whence)
 						if !it.Yield() {
 							return
 						}
@@ -454,41 +455,23 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "files.Stream.load.next(o)(q(qq))",
+			Key:        "files.Stream.load.next(o)(q(Mqq))",
 			Name:       "Stream.load",
 			Symbols:    0,
-			ResultSize: 24,
+			ResultSize: 32,
 			Params: []call.Param{
 				{Name: "self"},
 			},
 			Body: call.Next,
 		},
 		&call.Function{
-			Key:        "files.Stream.give(oA)()",
-			Name:       "Stream.give",
+			Key:        "files.Stream.answer(oq)()",
+			Name:       "Stream.answer",
 			Symbols:    0,
 			ResultSize: 0,
 			Params: []call.Param{
 				{Name: "self"},
-				{Name: "data"},
-			},
-			Body: func(c *call.Call) {
-				a1 := call.Object[_files.Stream](c, 0, c.Arguments())
-				a2 := call.In[uint8](c, 1, c.Arguments().At(8), _dlpack.Uint8)
-				if !c.Ready() {
-					return
-				}
-				a1.Give(a2)
-			},
-		},
-		&call.Function{
-			Key:        "files.Stream.sought(oq)()",
-			Name:       "Stream.sought",
-			Symbols:    0,
-			ResultSize: 0,
-			Params: []call.Param{
-				{Name: "self"},
-				{Name: "position"},
+				{Name: "number"},
 			},
 			Body: func(c *call.Call) {
 				a1 := call.Object[_files.Stream](c, 0, c.Arguments())
@@ -496,7 +479,7 @@ func init() {
 				if !c.Ready() {
 					return
 				}
-				a1.Sought(a2)
+				a1.Answer(a2)
 			},
 		},
 		&call.Function{
@@ -604,8 +587,9 @@ func init() {
 					for item, err := range r28 {
 						out := it.Results()
 						slot := out.BeginItem(err)
-						call.Put(slot, item.Size)
-						call.Put(slot.At(8), item.Whence)
+						out.Array(slot, item.Room)
+						call.Put(slot.At(8), item.Size)
+						call.Put(slot.At(16), item.Whence)
 						if !it.Yield() {
 							return
 						}
@@ -614,10 +598,10 @@ func init() {
 			},
 		},
 		&call.Function{
-			Key:        "files.Stream.save.next(o)(q(qq))",
+			Key:        "files.Stream.save.next(o)(q(Mqq))",
 			Name:       "Stream.save",
 			Symbols:    0,
-			ResultSize: 24,
+			ResultSize: 32,
 			Params: []call.Param{
 				{Name: "self"},
 			},

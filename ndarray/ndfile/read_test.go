@@ -191,9 +191,9 @@ func TestMemoryGrowsInStepsOnlyIfTheReaderHasNoLen(t *testing.T) {
 	content := safetensors(object(tensor("a", "U8", "[2000000]", 0, 2_000_000)), data)
 	sizes := func(r io.Reader) (sizes []int64) {
 		s := &source{stream: r, end: unknownEnd}
-		require.NoError(t, s.readGrowing(int64(len(data)), "the data", func(n int64) ([]byte, error) {
+		require.NoError(t, s.readGrowing(int64(len(data)), "the data", func(n int64) (hostBytes, error) {
 			sizes = append(sizes, n)
-			return make([]byte, n), nil
+			return hostBytes{bytes: make([]byte, n)}, nil
 		}))
 		return sizes
 	}

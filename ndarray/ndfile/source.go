@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/ndbridge/ndbridge/internal/hooks"
 	"github.com/ndbridge/ndbridge/ndarray"
 )
 
@@ -74,7 +75,7 @@ func (s *source) believable() int64 {
 
 // readGrowing reads size bytes into the memory that resize returns, which must
 // keep what was there before.
-func (s *source) readGrowing(size int64, what string, resize func(n int64) ([]byte, error)) error {
+func (s *source) readGrowing(size int64, what string, resize func(n int64) (hostBytes, error)) error {
 	if err := s.require(size, what); err != nil {
 		return err
 	}
@@ -87,7 +88,7 @@ func (s *source) readGrowing(size int64, what string, resize func(n int64) ([]by
 		if err != nil {
 			return err
 		}
-		n, err := s.readFull(memory[filled:])
+		n, err := s.readFull(memory.from(filled))
 		if filled += n; isEnd(err) {
 			return truncated(what, size, int64(filled))
 		} else if err != nil {
@@ -102,7 +103,8 @@ func (s *source) mayReadAhead() int {
 	return int(min(max(s.promised-s.offset-int64(len(s.peeked)), 0), minInSlab))
 }
 
-func (s *source) readFull(p []byte) (n int, err error) {
+func (s *source) readFull(room hostBytes) (n int, err error) {
+	p := room.bytes
 	// Each read of a stream may be a call of Python, or of the system.
 	if ahead := s.mayReadAhead(); s.file == nil && s.wantsAll() && len(s.peeked) < len(p) && len(p) < ahead {
 		if err := s.peekMore(ahead); err != nil {
@@ -111,17 +113,24 @@ func (s *source) readFull(p []byte) (n int, err error) {
 	}
 	n = copy(p, s.peeked)
 	s.offset, s.peeked = s.offset+int64(n), s.peeked[n:]
-	more, err := s.readAhead(p[n:], len(p)-n)
+	more, err := s.readAhead(room.from(n), len(p)-n)
 	s.offset += int64(more)
 	return n + more, err
 }
 
 // readAhead reads at least so many of the bytes that follow those peeked at.
-func (s *source) readAhead(p []byte, least int) (int, error) {
-	if s.file == nil || least == 0 {
-		return io.ReadAtLeast(s.stream, p, least)
+func (s *source) readAhead(room hostBytes, least int) (int, error) {
+	if reader, ok := s.stream.(hooks.RoomReader[*ndarray.Array]); ok && least > 0 {
+		view, err := room.view()
+		if err != nil {
+			return 0, err
+		}
+		defer view.Close()
+		return reader.ReadRoom(hooks.Room[*ndarray.Array]{Bytes: view, Least: least})
+	} else if s.file == nil || least == 0 {
+		return io.ReadAtLeast(s.stream, room.bytes, least)
 	}
-	n, err := s.file.ReadAt(p, s.offset+int64(len(s.peeked)))
+	n, err := s.file.ReadAt(room.bytes, s.offset+int64(len(s.peeked)))
 	if n >= least {
 		return n, nil
 	}
@@ -137,7 +146,7 @@ func (s *source) peekMore(most int) error {
 		}
 	}
 	s.peeked = slices.Grow(s.peeked, most)
-	n, err := s.readAhead(s.peeked[have:have+most], 1)
+	n, err := s.readAhead(hostBytes{bytes: s.peeked[have : have+most]}, 1)
 	s.peeked = s.peeked[:have+n]
 	return err
 }
@@ -156,9 +165,9 @@ func (s *source) peek(size int) ([]byte, error) {
 
 // readBytes is for headers and other small things, since they go into Go's heap.
 func (s *source) readBytes(size int64, what string) (data []byte, err error) {
-	err = s.readGrowing(size, what, func(n int64) ([]byte, error) {
+	err = s.readGrowing(size, what, func(n int64) (hostBytes, error) {
 		data = append(data, make([]byte, n-int64(len(data)))...)
-		return data, nil
+		return hostBytes{bytes: data}, nil
 	})
 	return data, err
 }

@@ -24,9 +24,9 @@ func (s *source) take(size int64, what string, willChange bool) (*span, error) {
 		s.spans = append(s.spans, p)
 		resize := p.resize
 		if fitsSlab(size) && s.believable() >= slabSize { // Enough has arrived for a whole slab to be believed.
-			resize = func(int64) ([]byte, error) {
+			resize = func(int64) (hostBytes, error) {
 				err := s.slab.place(p, s.promised-p.offset)
-				return p.bytes, err
+				return p.hostBytes, err
 			}
 		}
 		return p, s.readGrowing(size, what, resize)
@@ -130,19 +130,33 @@ func (s *source) allocate(spans []*span, total int64) (err error) {
 
 func roundUp(size, unit int64) int64 { return (size + unit - 1) / unit * unit }
 
-// hostBytes is a uint8 array, and its memory.
+// hostBytes is memory, and the uint8 array that it lies in. Go's own memory has no array.
 type hostBytes struct {
 	array *ndarray.Array
 	bytes []byte
 }
 
+func (h hostBytes) from(start int) hostBytes { return hostBytes{h.array, h.bytes[start:]} }
+
+func (h hostBytes) atMost(size int) hostBytes {
+	return hostBytes{h.array, h.bytes[:min(size, len(h.bytes))]}
+}
+
+// view returns a new array of just these bytes. Their capacity reaches to the end of h.array.
+func (h hostBytes) view() (*ndarray.Array, error) {
+	if h.array == nil {
+		return ndarray.FromSlice(h.bytes)
+	}
+	return h.array.View([]int64{int64(len(h.bytes))}, dlpack.Uint8, h.array.NumBytes()-int64(cap(h.bytes)))
+}
+
 // resize makes a new array that starts with the old one's bytes.
-func (h *hostBytes) resize(n int64) ([]byte, error) {
+func (h *hostBytes) resize(n int64) (hostBytes, error) {
 	old := *h
 	defer old.array.Close()
 	err := h.set(ndarray.Empty([]int64{n}, dlpack.Uint8, dlpack.CPU()))
 	copy(h.bytes, old.bytes)
-	return h.bytes, err
+	return *h, err
 }
 
 func (h *hostBytes) carve(whole *ndarray.Array, offset, size int64) error {

@@ -144,11 +144,11 @@ func (c *storageCopies) get(form storageForm) (*ndarray.Array, error) {
 	if form.isCopied = true; form.span != nil {
 		copied.bytes = form.span.bytes
 	}
-	data, err := copied.resize(form.size)
+	_, err := copied.resize(form.size)
 	if c.made[form] = copied.array; err != nil || form.dtype == 0 {
 		return copied.array, err
 	}
-	data = data[:form.size-form.size%elementSize(form.dtype)]
+	data := copied.bytes[:form.size-form.size%elementSize(form.dtype)]
 	if form.bigEndian {
 		swapBytes(data, form.dtype)
 	}

@@ -3,10 +3,11 @@ package ndfile
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"io"
 	"math"
 	"slices"
+
+	"github.com/ndbridge/ndbridge/ndarray"
 )
 
 // Nothing at the start of a zip archive says how long it is, and its directory comes last.
@@ -26,31 +27,56 @@ func measureZip(file io.ReaderAt, size int64) (int64, error) {
 	return size, nil // Package zip will judge it.
 }
 
+// spoolPiece is the most that is read before the end of the archive is looked for.
+const spoolPiece = 4 << 20
+
 // spoolZip reads an archive from a stream into memory.
-func (s *source) spoolZip(memory *spool) error {
-	search := endSearch{file: memory}
-	for {
-		room, err := memory.room()
-		if err != nil {
+func (s *source) spoolZip(memory *spool) (err error) {
+	var length int64
+	var arrived spool
+	search, canUnread := endSearch{file: &arrived}, s.canUnread()
+	read := func() { err = s.spoolMore(memory, canUnread) }
+	look := func() { length, _ = search.upTo(arrived.size) } // Reading memory cannot fail.
+	for ended := false; length == 0 && !ended; {
+		arrived, ended = *memory, err != nil
+		if canUnread && !ended && arrived.size >= spoolPiece { // Looking takes about as long as reading.
+			ndarray.ParallelFor(2, 1, func(start, end int) {
+				for _, work := range []func(){read, look}[start:end] {
+					work()
+				}
+			})
+		} else if look(); length == 0 && !ended {
+			read()
+		}
+		if err != nil && !isEnd(err) {
 			return err
-		}
-		n := copy(room, s.peeked)
-		if s.peeked = s.peeked[n:]; n == 0 {
-			n, err = s.readAhead(room[:min(len(room), firstPiece)], 1)
-		}
-		if memory.size += int64(n); errors.Is(err, io.EOF) {
-			return nil // Package zip will judge it.
-		} else if err != nil {
-			return err
-		}
-		if length, _ := search.upTo(memory.size); length > 0 { // Reading memory cannot fail.
-			if length < memory.size && !s.seek(length-memory.size) {
-				return badFile("more data follows the zip archive, which must come last in a stream that cannot seek")
-			}
-			memory.size = length
-			return nil
 		}
 	}
+	if length == 0 {
+		return nil // Package zip will judge it.
+	} else if length < memory.size && !s.seek(length-memory.size) {
+		return badFile("more data follows the zip archive, which must come last in a stream that cannot seek")
+	}
+	memory.size = length
+	return nil
+}
+
+// spoolMore waits for a whole piece only if the stream can seek. A pipe may have no more to give.
+func (s *source) spoolMore(memory *spool, canUnread bool) error {
+	room, err := memory.room()
+	if err != nil {
+		return err
+	}
+	n := copy(room.bytes, s.peeked)
+	if s.peeked = s.peeked[n:]; n == 0 {
+		least := 1
+		if room = room.atMost(spoolPiece); canUnread {
+			least = len(room.bytes)
+		}
+		n, err = s.readAhead(room, least)
+	}
+	memory.size += int64(n)
+	return err
 }
 
 // spool holds bytes in ever larger parts, so that growing copies nothing.
@@ -61,17 +87,17 @@ type spool struct {
 }
 
 // room returns the memory that follows the first size bytes.
-func (s *spool) room() ([]byte, error) {
+func (s *spool) room() (hostBytes, error) {
 	if s.size == s.capacity {
 		var part hostBytes
 		if _, err := part.resize(min(max(3*s.size, 64<<10), 64<<20)); err != nil {
-			return nil, err
+			return hostBytes{}, err
 		}
 		s.parts, s.starts = append(s.parts, part), append(s.starts, s.size)
 		s.capacity += int64(len(part.bytes))
 	}
 	last := len(s.parts) - 1
-	return s.parts[last].bytes[s.size-s.starts[last]:], nil
+	return s.parts[last].from(int(s.size - s.starts[last])), nil
 }
 
 func (s *spool) ReadAt(p []byte, offset int64) (n int, err error) {

@@ -151,3 +151,19 @@ func TestOptionsNameVoidData(t *testing.T) {
 		wide.Close()
 	}
 }
+
+func TestLargeArchivesInARowFromAStreamThatSeeks(t *testing.T) {
+	ndtest.CheckLeaks(t)
+	want := &File{Tensors: map[string]*ndarray.Array{"a": must(ndarray.Empty([]int64{2*spoolPiece + 1}, dlpack.Uint8, dlpack.CPU()))}}
+	defer want.Close()
+	require.NoError(t, want.Tensors["a"].FillRandom(1))
+	var stream bytes.Buffer
+	for range 2 {
+		require.NoError(t, Options{Format: "npz"}.Write(&stream, want))
+	}
+	r := struct{ io.ReadSeeker }{bytes.NewReader(stream.Bytes())}
+	requireSame(t, want, must(Read(r)))
+	requireSame(t, want, must(Read(r)))
+	_, err := Read(r)
+	require.ErrorIs(t, err, io.EOF)
+}

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/ndbridge/ndbridge/internal/hooks"
 	"github.com/ndbridge/ndbridge/internal/panics"
 	"github.com/ndbridge/ndbridge/ndarray"
 	"github.com/ndbridge/ndbridge/ndarray/ndfile"
@@ -18,18 +19,20 @@ import (
 //
 //ndbridge:export
 type Stream struct {
-	pending []byte // What Go is reading into or writing from, during a yield.
+	pending []byte // What Go is writing, during a yield.
 	answer  int64
 	loaded  *ndfile.File
 }
 
-// Step asks Python to move Size bytes or, if Whence is not negative, to seek by so many.
+// Step asks Python to read at least Size bytes into Room, to write Size bytes or, if Whence
+// is not negative, to seek by so many.
 type Step struct {
+	Room   *ndarray.Array
 	Size   int64
 	Whence int
 }
 
-// Load reads a file. Answer each step with Give or Sought. Afterwards, call Result.
+// Load reads a file. Answer each step with Answer. Afterwards, call Result.
 func (s *Stream) Load(seekable bool, request Request) iter.Seq2[Step, error] {
 	return s.run(func(file *pythonFile) (err error) {
 		file.seekable = seekable
@@ -38,11 +41,8 @@ func (s *Stream) Load(seekable bool, request Request) iter.Seq2[Step, error] {
 	})
 }
 
-// Give hands Go at most the bytes that it asked for. None mean the end of the file.
-func (s *Stream) Give(data ndarray.In[uint8]) { s.answer = int64(copy(s.pending, data.Data())) }
-
-// Sought tells Go where seeking has led.
-func (s *Stream) Sought(position int64) { s.answer = position }
+// Answer tells Go where seeking has led, or how many bytes were read. Too few mean the end of the file.
+func (s *Stream) Answer(number int64) { s.answer = number }
 
 // Result returns what the function Load would.
 func (s *Stream) Result() (Loaded, error) {
@@ -102,26 +102,42 @@ func (f *pythonFile) ask(step Step, pending []byte) error {
 func (f *pythonFile) Name() string { return f.name }
 
 func (f *pythonFile) Read(p []byte) (int, error) {
-	p = p[:min(len(p), largestPiece)]
-	if err := f.ask(Step{int64(len(p)), -1}, p); err != nil {
+	room, err := ndarray.FromSlice(p)
+	if err != nil {
 		return 0, err
-	} else if f.stream.answer == 0 && len(p) > 0 {
+	}
+	defer room.Close()
+	return f.ReadRoom(hooks.Room[*ndarray.Array]{Bytes: room, Least: min(len(p), 1)})
+}
+
+func (f *pythonFile) ReadRoom(room hooks.Room[*ndarray.Array]) (int, error) {
+	view, err := room.Bytes.Retain() // What is yielded is given away.
+	if err != nil {
+		return 0, err
+	}
+	defer view.Close()
+	err = f.ask(Step{view, int64(room.Least), -1}, nil)
+	n := int(f.stream.answer)
+	switch {
+	case err != nil || n >= room.Least:
+		return n, err
+	case n == 0:
 		return 0, io.EOF
 	}
-	return int(f.stream.answer), nil
+	return n, io.ErrUnexpectedEOF
 }
 
 func (f *pythonFile) Seek(offset int64, whence int) (int64, error) {
 	if !f.seekable {
 		return 0, errors.ErrUnsupported
 	}
-	err := f.ask(Step{offset, whence}, nil)
+	err := f.ask(Step{nil, offset, whence}, nil)
 	return f.stream.answer, err
 }
 
 func (f *pythonFile) Write(p []byte) (n int, err error) {
 	for piece := range slices.Chunk(p, largestPiece) {
-		if err := f.ask(Step{int64(len(piece)), -1}, piece); err != nil {
+		if err := f.ask(Step{nil, int64(len(piece)), -1}, piece); err != nil {
 			return n, err
 		}
 		n += len(piece)

@@ -13,6 +13,7 @@ from .._go import files as go
 Saved: TypeAlias = tuple[list[str], list[Array], list[str], list[str]]
 
 _SMALL = 1 << 20  # Up to so many bytes, one more copy costs less than taking turns with Go.
+_PIECE = 1 << 20  # The most that is read at once, since the file may make a copy of that size.
 
 
 def can_block(path: bytes) -> bool:
@@ -44,15 +45,37 @@ def _wait(file: Any, event: int) -> None:
     poll.poll()
 
 
-def _read(file: Any, size: int) -> Any:
-    # read would wait for all the bytes, and Go asks for more than a zip archive may have left.
-    if type(file) in (io.BufferedReader, io.BufferedRWPair) and (arrived := file.read1(size)):
-        return arrived
-    while (data := file.read(size)) is None:
+def _has_own_readinto(file: object) -> bool:
+    """Tell whether readinto surely gives what read would, which may count or decrypt."""
+    if not isinstance(file, (io.RawIOBase, io.BufferedIOBase)):
+        return False
+    for owner in (file, *type(file).__mro__):
+        names = getattr(owner, "__dict__", ())
+        if "readinto" in names or "read" in names:
+            return "readinto" in names
+    return False
+
+
+def _read_once(file: Any, room: memoryview, in_place: bool) -> int:
+    # readinto would wait to fill the room, and a zip archive may have less left.
+    if type(file) in (io.BufferedReader, io.BufferedRWPair) and (count := file.readinto1(room)):
+        return int(count)
+    while (result := file.readinto(room) if in_place else file.read(len(room))) is None:
         _wait(file, select.POLLIN)
-    if len(data) > size:
-        raise OSError(f"read({size}) of {file!r} returned {len(data)} bytes")
-    return data
+    count = result if in_place else len(result)
+    if not 0 <= count <= len(room):
+        raise OSError(f"reading {len(room)} bytes of {file!r} returned {count} bytes")
+    if not in_place:
+        room[:count] = memoryview(result).cast("B")
+    return int(count)
+
+
+def _read(file: Any, room: memoryview, least: int, in_place: bool) -> int:
+    """Fill at least so many bytes, unless the file ends first."""
+    filled = 0
+    while filled < least and (count := _read_once(file, room[filled : filled + _PIECE], in_place)):
+        filled += count
+    return filled
 
 
 def _write(file: Any, data: bytes | bytearray) -> None:
@@ -109,13 +132,15 @@ def load(file: Any, request: go.Request) -> go.Loaded:
         file.seek(start + size)
         return loaded
     _require_binary(file)
+    in_place = _has_own_readinto(file)
     with go.Stream() as stream, stream.load(_is_seekable(file), request) as steps:
-        for count, whence in steps:
-            if whence < 0:
-                stream.give(_read(file, count))
-            else:
+        for room, count, whence in steps:
+            if room is None:
                 file.seek(count, whence)
-                stream.sought(file.tell())
+                stream.answer(file.tell())
+            else:
+                with room:
+                    stream.answer(_read(file, memoryview(room), count, in_place))
         return stream.result()
 
 
@@ -126,7 +151,7 @@ def save(file: Any, name: bytes, format: str, content: Saved) -> None:
         _write(file, go.encode(name, format, *content))
     else:
         with go.Stream() as stream, stream.save(name, format, *content) as steps:
-            for size, _ in steps:
+            for _, size, _ in steps:
                 piece = bytearray(size)  # A new one each time, since the file may keep it.
                 stream.take(piece)
                 _write(file, piece)

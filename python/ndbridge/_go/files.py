@@ -44,8 +44,11 @@ class Loaded(_typing.NamedTuple):
 
 @_calls.record
 class Step(_typing.NamedTuple):
-    """Step asks Python to move Size bytes or, if Whence is not negative, to seek by so many."""
+    """Step asks Python to read at least Size bytes into Room, to write Size bytes or, if Whence
+    is not negative, to seek by so many.
+    """
 
+    room: _calls.Array
     size: int
     whence: int
 
@@ -72,38 +75,23 @@ class Stream(_calls.Object):
             {"name": "seekable", "kind": "bool", "dtype": "bool"},
             {"name": "request", "kind": "struct", "fields": [{"name": "only", "kind": "list", "element": {"kind": "str"}}, {"name": "listed", "kind": "bool", "dtype": "bool"}, {"name": "prefix", "kind": "str"}, {"name": "mapped", "kind": "bool", "dtype": "bool"}, {"name": "d_type", "kind": "int", "dtype": "uint32"}], "default": None, "keywords": [{"name": "only", "kind": "list", "element": {"kind": "str"}, "default": None}, {"name": "listed", "kind": "bool", "dtype": "bool", "default": False}, {"name": "prefix", "kind": "str", "default": ""}, {"name": "mapped", "kind": "bool", "dtype": "bool", "default": False}, {"name": "d_type", "kind": "int", "dtype": "uint32", "default": 0}]},
         ],
-        "results": [{"name": "result", "kind": "iterator", "element": {"kind": "struct", "fields": [{"name": "size", "kind": "int", "dtype": "int64"}, {"name": "whence", "kind": "int", "dtype": "int64"}]}}],
-        "instances": [("files.Stream.load(o?([s]?s?I))(o)", lambda: [Stream, Request, _go.iterator("files.Stream.load.next(o)(q(qq))", lambda: [_calls.Iterator, Step])])],
+        "results": [{"name": "result", "kind": "iterator", "element": {"kind": "struct", "fields": [{"name": "room", "kind": "array"}, {"name": "size", "kind": "int", "dtype": "int64"}, {"name": "whence", "kind": "int", "dtype": "int64"}]}}],
+        "instances": [("files.Stream.load(o?([s]?s?I))(o)", lambda: [Stream, Request, _go.iterator("files.Stream.load.next(o)(q(Mqq))", lambda: [_calls.Iterator, Step])])],
     })
     def load(self, seekable: bool, request: Request | _typing.Mapping[str, _typing.Any] | None = None, *, only: _typing.Iterable[_calls.Text] | None = None, listed: bool = False, prefix: _calls.Text = "", mapped: bool = False, d_type: int = 0) -> _calls.Iterator[Step]:
-        """Load reads a file. Answer each step with Give or Sought. Afterwards, call Result."""
+        """Load reads a file. Answer each step with Answer. Afterwards, call Result."""
 
     @_go.define({
         "role": "method",
         "parameters": [
             {"name": "self", "kind": "object"},
-            {"name": "data", "kind": "in", "dtype": "uint8"},
+            {"name": "number", "kind": "int", "dtype": "int64"},
         ],
         "results": [],
-        "instances": [("files.Stream.give(oA)()", lambda: [Stream])],
+        "instances": [("files.Stream.answer(oq)()", lambda: [Stream])],
     })
-    def give(self, data: _calls.TensorLike) -> None:
-        """Give hands Go at most the bytes that it asked for. None mean the end of the file.
-
-        data: uint8
-        """
-
-    @_go.define({
-        "role": "method",
-        "parameters": [
-            {"name": "self", "kind": "object"},
-            {"name": "position", "kind": "int", "dtype": "int64"},
-        ],
-        "results": [],
-        "instances": [("files.Stream.sought(oq)()", lambda: [Stream])],
-    })
-    def sought(self, position: int) -> None:
-        """Sought tells Go where seeking has led."""
+    def answer(self, number: int) -> None:
+        """Answer tells Go where seeking has led, or how many bytes were read. Too few mean the end of the file."""
 
     @_go.define({
         "role": "method",
@@ -125,8 +113,8 @@ class Stream(_calls.Object):
             {"name": "keys", "kind": "list", "element": {"kind": "str"}},
             {"name": "values", "kind": "list", "element": {"kind": "str"}},
         ],
-        "results": [{"name": "result", "kind": "iterator", "element": {"kind": "struct", "fields": [{"name": "size", "kind": "int", "dtype": "int64"}, {"name": "whence", "kind": "int", "dtype": "int64"}]}}],
-        "instances": [("files.Stream.save(oys[s][M][s][s])(o)", lambda: [Stream, _go.iterator("files.Stream.save.next(o)(q(qq))", lambda: [_calls.Iterator, Step])])],
+        "results": [{"name": "result", "kind": "iterator", "element": {"kind": "struct", "fields": [{"name": "room", "kind": "array"}, {"name": "size", "kind": "int", "dtype": "int64"}, {"name": "whence", "kind": "int", "dtype": "int64"}]}}],
+        "instances": [("files.Stream.save(oys[s][M][s][s])(o)", lambda: [Stream, _go.iterator("files.Stream.save.next(o)(q(Mqq))", lambda: [_calls.Iterator, Step])])],
     })
     def save(self, name: _calls.Bytes | _calls.TensorLike, format: _calls.Text, names: _typing.Iterable[_calls.Text], tensors: _typing.Iterable[_calls.TensorLike], keys: _typing.Iterable[_calls.Text], values: _typing.Iterable[_calls.Text]) -> _calls.Iterator[Step]:
         """Save writes a file as the function Save would. Answer each step with Take."""

@@ -25,7 +25,7 @@ from support import own_process
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
 
-LARGE = np.arange(150_000)  # More than a pipe holds, and than Go asks for at once.
+LARGE = np.arange(150_000)  # More than a pipe holds, and than is read at once.
 every_format = pytest.mark.parametrize("format", ["npy", "safetensors", "npz", "npz-compressed"])
 
 
@@ -155,6 +155,26 @@ class Minimal:
 def test_the_least_that_a_file_object_needs(format):
     save(file := Minimal(), format, LARGE[:5])
     assert load(file).tolist() == [0, 1, 2, 3, 4]
+
+
+@every_format
+def test_readinto_is_used_only_if_it_gives_what_read_does(format):
+    class Decrypting(io.BytesIO):
+        def read(self, size):
+            return (~np.frombuffer(super().read(size), "u1")).tobytes()
+
+    class Keeping(io.BytesIO):
+        def readinto(self, room):
+            kept.append(room)
+            return super().readinto(room)
+
+    kept = []
+    save(file := io.BytesIO(), format)
+    assert np.array_equal(load(Decrypting(Decrypting(file.getvalue()).read(-1))), LARGE)
+    assert np.array_equal(load(Keeping(file.getvalue())), LARGE)
+    assert ndbridge.stats().live_bytes > 0  # What the file has kept is still memory.
+    assert sum(len(bytes(room)) for room in kept) >= len(file.getvalue())
+    kept.clear()
 
 
 def test_data_after_an_archive_is_not_lost_silently(tmp_path):
