@@ -6,20 +6,9 @@
 
 /* ---- Methods whose work is written in Python ---- */
 
-#define SLOT_IN_PYTHON(name, module, function)              \
-  static PyObject *name(PyObject *self) {                   \
-    TAKE_TURN();                                            \
-    return CALL_PYTHON("ndbridge." module, function, self); \
-  }
-
-SLOT_IN_PYTHON(array_iter, "_array.elements", "iterate")
-SLOT_IN_PYTHON(array_int, "_array.elements", "to_int")
-SLOT_IN_PYTHON(array_float, "_array.elements", "to_float")
-
-static PyObject *array_complex(PyObject *self, PyObject *unused) {
+static PyObject *array_iter(PyObject *self) {
   TAKE_TURN();
-  (void)unused;
-  return CALL_PYTHON("ndbridge._array.elements", "to_complex", self);
+  return CALL_PYTHON("ndbridge._array.elements", "iterate", self);
 }
 
 #define FRAMEWORK_METHOD(name, framework)                                      \
@@ -43,14 +32,6 @@ static PyObject *view_of_own_source(PyObject *self, const char *framework) {
 
 FRAMEWORK_METHOD(array_jax, "jax")
 FRAMEWORK_METHOD(array_cupy, "cupy")
-
-static int array_bool(PyObject *self) {
-  TAKE_TURN();
-  PyObject *number = CALL_PYTHON("ndbridge._array.elements", "element", self);
-  int truth = number ? PyObject_IsTrue(number) : -1;
-  Py_XDECREF(number);
-  return truth;
-}
 
 static PyObject *array_reduce(PyObject *self, PyObject *protocol) {
   TAKE_TURN();

@@ -37,7 +37,20 @@ Py_ssize_t array_length(PyObject *);
 PyObject *array_compare(PyObject *, PyObject *, int);
 Py_hash_t array_hash(PyObject *);
 
+/* ---- number.c ---- */
+
+/* The Python number in a 0-d array, from any device. */
+PyObject *array_number(PyObject *);
+PyObject *array_int(PyObject *), *array_float(PyObject *);
+simple_method array_complex;
+int array_bool(PyObject *);
+
 /* ---- operations.c, index.c: methods whose work Go does ---- */
+
+/* CALL_GO_UNLOCKED for work on each element of a tensor, except that it keeps the GIL if letting
+ * other threads run would take about as long as the work. Only the shape and device are read. */
+#define CALL_GO_OVER(tensor, ...) CALL_GO_WITH(begin_go_over(tensor), __VA_ARGS__)
+PyThreadState *begin_go_over(const ndb_tensor *);
 
 /* Gives a new view of parent what Go does not track. NULL passes through. */
 ndb_array *inherit_flags(ndb_array *view, const ndb_array *parent);

@@ -25,15 +25,11 @@ static inline ndb_array *allocate(const layout *want) {
   return block;
 }
 
-/* For a small array, letting other threads run would take longer than clearing it. */
-static inline ndb_array *allocate_zeros(const layout *want) {
-  double count = 1;
-  for (int axis = 0; axis < want->ndim; axis++) count *= want->shape[axis];
+static inline ndb_array *allocate_zeros(layout *want) {
+  ndb_tensor outline = {.device = want->device, .ndim = want->ndim, .shape = want->shape};
   ndb_array *block = NULL;
-  if (want->device.type == NDB_CPU && count <= 16384)
-    CALL_GO(ndb_array_zeros, want->shape, want->ndim, want->dtype, want->device, &block);
-  else
-    CALL_GO_UNLOCKED(ndb_array_zeros, want->shape, want->ndim, want->dtype, want->device, &block);
+  CALL_GO_OVER(&outline, ndb_array_zeros, want->shape, want->ndim, want->dtype, want->device,
+               &block);
   return block;
 }
 
@@ -74,13 +70,20 @@ typedef struct scalar {
   };
 } scalar;
 
+static PyObject *plain_number(PyObject *object) {
+  if (PyFloat_CheckExact(object) || PyLong_CheckExact(object)) return Py_NewRef(object);
+  if (Py_TYPE(object) == array_type) return array_number(object);
+  return CALL_PYTHON("ndbridge._array.elements", "plain_number", object);
+}
+
 static int parse_scalar(PyObject *object, scalar *out) {
-  PyObject *number = CALL_PYTHON("ndbridge._array.elements", "plain_number", object);
+  PyObject *number = plain_number(object);
   if (!number) return -1;
   if (PyLong_Check(number)) {
     int overflow;
     *out = (scalar){{NDB_INT, 64, 1}, .integer = PyLong_AsLongLongAndOverflow(number, &overflow)};
     if (overflow) *out = (scalar){{NDB_UINT, 64, 1}, .natural = PyLong_AsUnsignedLongLong(number)};
+    if (PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "an integer value must fit 64 bits");
   } else {
     *out = (scalar){
         PyComplex_Check(number) ? (ndb_dtype){NDB_COMPLEX, 128, 1} : (ndb_dtype){NDB_FLOAT, 64, 1},
@@ -104,7 +107,7 @@ static PyObject *full(PyObject *module, PyObject *const *args, Py_ssize_t nargs,
       parse_scalar(values[1], &value) < 0)
     return NULL;
   ndb_array *block = allocate(&want);
-  if (block && CALL_GO_UNLOCKED(ndb_array_fill, block, value.parts, value.dtype) < 0) {
+  if (block && CALL_GO_OVER(&block->tensor, ndb_array_fill, block, value.parts, value.dtype) < 0) {
     release_block(block);
     return NULL;
   }

@@ -7,10 +7,19 @@ ndb_array *inherit_flags(ndb_array *view, const ndb_array *parent) {
   return view;
 }
 
+PyThreadState *begin_go_over(const ndb_tensor *tensor) {
+  double count = 1; /* The shape may not have been validated. */
+  for (int axis = 0; axis < tensor->ndim; axis++) count *= tensor->shape[axis];
+  if (tensor->device.type != NDB_CPU || count > 16384) return begin_go_unlocked();
+  signals_check();
+  begin_go();
+  return NULL;
+}
+
 ndb_array *copy_block(ndb_array *block, ndb_device device) {
   ndb_array *copy = NULL;
   if (same_device(device, block->tensor.device))
-    CALL_GO_UNLOCKED(ndb_array_astype, block, block->tensor.dtype, &copy);
+    CALL_GO_OVER(&block->tensor, ndb_array_astype, block, block->tensor.dtype, &copy);
   else
     CALL_GO_UNLOCKED(ndb_array_to, block, device, &copy);
   return copy;
@@ -79,7 +88,8 @@ PyObject *array_astype(PyObject *self, PyObject *const *args, Py_ssize_t nargs, 
   ndb_array *block = hold_block(self), *copy = NULL;
   if (!block) return NULL;
   ndb_dtype dtype = block->tensor.dtype;
-  if (parse_dtype(value, &dtype) == 0) CALL_GO_UNLOCKED(ndb_array_astype, block, dtype, &copy);
+  if (parse_dtype(value, &dtype) == 0)
+    CALL_GO_OVER(&block->tensor, ndb_array_astype, block, dtype, &copy);
   return wrap_derived(block, copy);
 }
 

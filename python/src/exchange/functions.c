@@ -37,7 +37,10 @@ static PyObject *copy(PyObject *module, PyObject *const *args, Py_ssize_t nargs,
   if (parse_arguments(&signature, args, nargs, kwnames, values) < 0) return NULL;
   ndb_array *dst = borrow_tensor(values[0], true);
   ndb_array *src = dst ? borrow_tensor(values[1], false) : NULL;
-  int status = src ? CALL_GO_UNLOCKED(ndb_copy, dst, src) : -1;
+  int status = -1;
+  if (src)
+    status = src->tensor.device.type == NDB_CPU ? CALL_GO_OVER(&dst->tensor, ndb_copy, dst, src)
+                                                : CALL_GO_UNLOCKED(ndb_copy, dst, src);
   if (status == 0) status = note_write_to(values[0], dst);
   if (status == 0 && src->fence) status = order_hand_back(values[1], src);
   if (status == 0 && dst->fence) status = order_hand_back(values[0], dst);
