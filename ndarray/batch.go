@@ -140,5 +140,6 @@ func assemble(shape []int64, cutAxis int, fill func(*Array) error, arrays []*Arr
 	case dev != first.device:
 		return result.cloneTo(first.dtype, first.device)
 	}
-	return result.share(), nil
+	result.buf.refs.Add(1) // For the caller.
+	return result, nil
 }

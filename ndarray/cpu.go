@@ -3,7 +3,6 @@ package ndarray
 import (
 	"errors"
 	"fmt"
-	"sync"
 	"unsafe"
 
 	"github.com/ndbridge/ndbridge/dlpack"
@@ -14,7 +13,6 @@ import (
 const (
 	cpuAlignment = 64                      // JAX copies anything less aligned.
 	minHugePaged = 2 * system.HugePageSize // Allocations from this size on ask for huge pages.
-	maxRecycled  = 1024                    // Allocations up to this size are recycled, to save two calls into C.
 )
 
 // cpuDevice is the DeviceAPI of the host. A tensor's Context is its [system.Mapping],
@@ -61,9 +59,10 @@ func (cpuDevice) Alloc(t *dlpack.Tensor, memoryScope string) error {
 	if size >= minHugePaged {
 		alignment = system.HugePageSize
 	}
-	chunk := recycled(size).pop()
+	list, rounded := classOf(size)
+	chunk := list.pop()
 	if chunk == nil {
-		if chunk = heapAlloc(roundedSize(size) + alignment); chunk == nil {
+		if chunk = heapAlloc(rounded + alignment); chunk == nil {
 			return cannotAllocate(size)
 		}
 	}
@@ -93,7 +92,7 @@ func (cpuDevice) Free(t *dlpack.Tensor) {
 			chunk.Unmap()
 		}
 	case unsafe.Pointer:
-		if !recycled(t.NumBytes()).push(chunk) {
+		if list, rounded := classOf(t.NumBytes()); !list.push(chunk, rounded) {
 			heapFree(chunk)
 		}
 	}
@@ -116,49 +115,4 @@ func hostBytes(t *dlpack.Tensor) []byte {
 
 func alignUp(p unsafe.Pointer, alignment uintptr) unsafe.Pointer {
 	return unsafe.Add(p, -uintptr(p)&(alignment-1))
-}
-
-// roundedSize is the same for all sizes that share a free list.
-func roundedSize(size int64) int64 { return (size + cpuAlignment - 1) &^ (cpuAlignment - 1) }
-
-// freeList keeps heap chunks of one size: under 3 MiB for all sizes together. The nil list keeps none.
-type freeList struct {
-	mu     sync.Mutex
-	count  int
-	chunks [256]unsafe.Pointer
-}
-
-var freeLists [maxRecycled/cpuAlignment + 1]freeList
-
-func recycled(size int64) *freeList {
-	if size > maxRecycled {
-		return nil
-	}
-	return &freeLists[(size+cpuAlignment-1)/cpuAlignment]
-}
-
-func (l *freeList) pop() (chunk unsafe.Pointer) {
-	if l == nil {
-		return nil
-	}
-	l.mu.Lock()
-	if l.count > 0 {
-		l.count--
-		chunk = l.chunks[l.count]
-	}
-	l.mu.Unlock()
-	return chunk
-}
-
-func (l *freeList) push(chunk unsafe.Pointer) (kept bool) {
-	if l == nil {
-		return false
-	}
-	l.mu.Lock()
-	if kept = l.count < len(l.chunks); kept {
-		l.chunks[l.count] = chunk
-		l.count++
-	}
-	l.mu.Unlock()
-	return kept
 }

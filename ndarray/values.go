@@ -23,6 +23,11 @@ func ToSlice[T Element](a *Array) ([]T, error) {
 	if a.NumBytes() > maxCopiedOut {
 		return nil, opError("to slice", errorf(ErrOutOfMemory, "%d bytes are too many for Go's heap: use Data", a.NumBytes()))
 	}
+	if a.device.Type == dlpack.DeviceCPU && a.NumElements() > 0 && a.IsContiguous() && uintptr(a.data())%unsafe.Alignof(*new(T)) == 0 {
+		var values []T // Unlike make, Clone does not clear the memory first.
+		err := panics.OnFault(func() { values = slices.Clone(unsafe.Slice((*T)(a.data()), a.NumElements())) })
+		return slices.Clip(values), opError("to slice", err)
+	}
 	values := make([]T, a.NumElements())
 	dst := scratch(unsafe.Pointer(unsafe.SliceData(values)), a.shape(), a.dtype)
 	defer dst.buf.recycle()

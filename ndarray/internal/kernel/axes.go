@@ -66,6 +66,10 @@ func (p *plan) setAxes(shape []int64, dst, src *Operand) {
 	if len(p.axes) == 0 {
 		p.axes = append(p.axes, axis{1, p.dst.width, p.src.width})
 	}
+	p.bytes = p.dst.bytes() + p.src.bytes()
+	for _, a := range p.axes {
+		p.bytes *= a.n
+	}
 }
 
 // reverse makes a loop run from its other end.

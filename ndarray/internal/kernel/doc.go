@@ -5,7 +5,7 @@
 //
 //  1. Axes (axes.go). Those of length 1 are dropped, and the others sorted by the
 //     destination's strides and merged where they continue each other. Without a cast,
-//     elements are just bytes.
+//     elements are just bytes. A small copy that is now one run needs no more (small.go).
 //  2. Tiles (plan.go, grouping.go). A tile's columns follow the destination's fastest axes,
 //     and its rows the source's. Either may span several short axes, through a table of offsets.
 //  3. Load (tile.go). A tile is put in the destination's order: by a vector transpose, by byte

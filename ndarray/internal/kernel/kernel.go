@@ -72,7 +72,10 @@ func (w *workspace) copy(shape []int64, dst, src *Operand) {
 		src.Data, src.DType, src.Padded = unsafe.Pointer(&p.number), dst.DType, true
 		p.route.length = 0
 	}
-	p.build(shape, dst, src)
+	if p.setAxes(shape, dst, src); w.copyOneRun(dst.Data, src.Data) {
+		return
+	}
+	p.build(dst)
 	if helpers := p.helpers(); helpers > 0 {
 		w.runShared(dst.Data, src.Data, helpers)
 	} else {

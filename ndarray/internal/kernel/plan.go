@@ -72,14 +72,8 @@ type plan struct {
 	axisStore [dlpack.MaxDims + 1]axis
 }
 
-// build completes a plan whose route is set.
-func (p *plan) build(shape []int64, dst, src *Operand) {
-	p.setAxes(shape, dst, src)
-	elements := 1
-	for _, a := range p.axes {
-		elements *= a.n
-	}
-	p.bytes = elements * (p.dst.bytes() + p.src.bytes())
+// build completes a plan whose route and axes are set.
+func (p *plan) build(dst *Operand) {
 	p.mode = p.modeForSize()
 	p.cell, p.transposed, p.footprint = 1, false, 0
 	p.columns.reset()

@@ -98,7 +98,8 @@ func TestStripsOfSeveralAxesOnSeveralThreads(t *testing.T) {
 		dst := place(random, dstPages, shape, Operand{Strides: nestedStrides(random, shape, perLine, 0, 1, 3, 2), DType: d})
 		src := place(random, srcPages, shape, Operand{Strides: nestedStrides(random, shape, 1, 2, 3, 1, 0), DType: d})
 		var p plan
-		if p.build(shape, &dst.Operand, &src.Operand); p.store == storeStrips || p.store == storeLines {
+		p.setAxes(shape, &dst.Operand, &src.Operand)
+		if p.build(&dst.Operand); p.store == storeStrips || p.store == storeLines {
 			reached++
 		}
 		check(t, shape, dst, src)
