@@ -10,6 +10,7 @@ import copy
 import ctypes
 import importlib
 import io
+import json
 import pickle
 import random
 import subprocess
@@ -40,6 +41,16 @@ OPERATIONS = {
     "empty": ("ndbridge.empty(shape)", "np.empty(shape, 'f')", "torch.empty(shape)"),
     "zeros": ("ndbridge.zeros(shape)", "np.zeros(shape, 'f')", "torch.zeros(shape)"),
     "full": ("ndbridge.full(shape, 2)", "np.full(shape, 2, 'f')", "torch.full(shape, 2.0)"),
+    "fill random": (None, "u.uniform_()"),
+    "from slice": (None, "torch.from_numpy(n)"),
+    "from rows": (None, "np.array(list(n[0]))"),
+    "to rows": (None, "n[0].tolist()"),
+    "set element": (None, "m.__setitem__((1, 1, 1), 2)"),
+    "from bytes": (None, "np.copyto(m, buffer)"),
+    "read-only": (None, "n.view()"),
+    "JSON": (None, "json.loads(json.dumps(n[0].tolist()))"),
+    "nbytes": ("a.nbytes", "n.nbytes", "t.nbytes"),
+    "device": ("a.device", "n.device", "t.device"),
     "fill": (None, "m.fill(2)", "u.fill_(2)"),
     "shape": ("a.shape", "n.shape", "t.shape"),
     "dtype": ("a.dtype", "n.dtype", "t.dtype"),
@@ -71,6 +82,8 @@ OPERATIONS = {
     "from_dlpack of NumPy": ("ndbridge.from_dlpack(n)", "np.from_dlpack(n)"),
     "from_dlpack of torch": ("ndbridge.from_dlpack(t)", "np.from_dlpack(t)", "t.numpy()"),
     "asarray of a buffer": ("ndbridge.asarray(buffer)", "np.asarray(buffer)"),
+    "np.asarray": ("np.asarray(a)", "np.asarray(buffer)", "np.asarray(t)"),
+    "__dlpack__": ("a.__dlpack__()", "n.__dlpack__()", "t.__dlpack__()"),
     "numpy": ("a.numpy()", "np.from_dlpack(n)", "t.numpy()"),
     "torch": ("a.torch()", "torch.from_numpy(n)"),
     "jax": ("a.jax()", "jax.dlpack.from_dlpack(t)"),
@@ -80,13 +93,17 @@ OPERATIONS = {
     "to_shared": ("ndbridge.to_shared(a)", "t.clone().share_memory_()"),
     "save .npy": ("ndbridge.save(io.BytesIO(), a)", "np.save(io.BytesIO(), n)"),
     "load .npy": ("ndbridge.load(io.BytesIO(npy))", "np.load(io.BytesIO(npy))"),
+    "save .npz": (
+        "ndbridge.save(io.BytesIO(), {'x': a}, format='npz')",
+        "np.savez(io.BytesIO(), x=n)",
+    ),
     "save safetensors": (
         "ndbridge.save(io.BytesIO(), {'x': a})",
         "safetensors.numpy.save({'x': n})",
     ),
     "load safetensors": ("ndbridge.load(io.BytesIO(safe))", "safetensors.numpy.load(safe)"),
 }
-MODULES = {m.__name__: m for m in (copy, io, jax, ndbridge, pickle, safetensors, torch)} | {
+MODULES = {m.__name__: m for m in (copy, io, jax, json, ndbridge, pickle, safetensors, torch)} | {
     "np": np
 }
 

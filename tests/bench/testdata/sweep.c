@@ -76,6 +76,7 @@ int run(const char *operation, int rounds) {
   OPERATION("view", ndb_array_view(in->a, in->shape, 3, int32, 0, out))
   OPERATION("to", ndb_array_to(in->a, cpu, out))
   OPERATION("copy", ndb_copy(in->b, in->a))
+  OPERATION("read-only", ndb_array_as_read_only(in->a, out))
   OPERATION("clone", ndb_array_clone(in->a, out))
   OPERATION("contiguous", contiguous(in, out))
   OPERATION("astype", ndb_array_astype(in->a, float16, out))

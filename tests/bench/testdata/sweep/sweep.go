@@ -3,6 +3,7 @@ package sweep
 
 import (
 	"bytes"
+	"encoding/json"
 
 	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/ndarray"
@@ -14,6 +15,9 @@ type (
 	array = *ndarray.Array
 	input struct {
 		a, b      array
+		plane     array // a[0], whose elements are in rows too.
+		rows      [][]float32
+		values    []float32
 		shape     []int64
 		npy, safe []byte
 	}
@@ -21,25 +25,39 @@ type (
 
 // Each operation returns the array that it makes, if any.
 var operations = map[string]func(*input) (array, error){
-	"empty":     func(in *input) (array, error) { return ndarray.Empty(in.shape, dlpack.Float32, dlpack.CPU()) },
-	"zeros":     func(in *input) (array, error) { return ndarray.Zeros(in.shape, dlpack.Float32, dlpack.CPU()) },
-	"fill":      func(in *input) (array, error) { return nil, in.b.Fill(2) },
-	"index":     func(in *input) (array, error) { return in.a.Index(0, 1) },
-	"slice":     func(in *input) (array, error) { return in.a.Slice(1, 1, in.shape[1], 1) },
-	"element":   func(in *input) (array, error) { return dropped(ndarray.At[float32](in.a, 1, 1, 1)) },
-	"reshape":   func(in *input) (array, error) { return in.a.Reshape(-1) },
-	"transpose": func(in *input) (array, error) { return in.a.Transpose(2, 0, 1) },
-	"view":      func(in *input) (array, error) { return in.a.View(in.shape, dlpack.Int32, 0) },
-	"broadcast": func(in *input) (array, error) { return in.a.Broadcast(2, in.shape[0], in.shape[1], in.shape[2]) },
-	"to":        func(in *input) (array, error) { return in.a.To(dlpack.CPU()) },
-	"copy":      func(in *input) (array, error) { return nil, ndarray.Copy(in.b, in.a) },
-	"clone":     func(in *input) (array, error) { return in.a.Clone() },
-	"astype":    func(in *input) (array, error) { return in.a.AsType(dlpack.Float16) },
-	"to bytes":  func(in *input) (array, error) { return dropped(ndarray.ToSlice[float32](in.a)) },
-	"concat":    func(in *input) (array, error) { return ndarray.Concat(0, in.a, in.a) },
-	"stack":     func(in *input) (array, error) { return ndarray.Stack(0, in.a, in.a) },
-	"equal":     func(in *input) (array, error) { return dropped(ndarray.Equal(in.a, in.b)) },
-	"repr":      func(in *input) (array, error) { return dropped(in.a.String(), nil) },
+	"empty":       func(in *input) (array, error) { return ndarray.Empty(in.shape, dlpack.Float32, dlpack.CPU()) },
+	"zeros":       func(in *input) (array, error) { return ndarray.Zeros(in.shape, dlpack.Float32, dlpack.CPU()) },
+	"fill":        func(in *input) (array, error) { return nil, in.b.Fill(2) },
+	"index":       func(in *input) (array, error) { return in.a.Index(0, 1) },
+	"slice":       func(in *input) (array, error) { return in.a.Slice(1, 1, in.shape[1], 1) },
+	"element":     func(in *input) (array, error) { return dropped(ndarray.At[float32](in.a, 1, 1, 1)) },
+	"reshape":     func(in *input) (array, error) { return in.a.Reshape(-1) },
+	"transpose":   func(in *input) (array, error) { return in.a.Transpose(2, 0, 1) },
+	"view":        func(in *input) (array, error) { return in.a.View(in.shape, dlpack.Int32, 0) },
+	"broadcast":   func(in *input) (array, error) { return in.a.Broadcast(2, in.shape[0], in.shape[1], in.shape[2]) },
+	"to":          func(in *input) (array, error) { return in.a.To(dlpack.CPU()) },
+	"copy":        func(in *input) (array, error) { return nil, ndarray.Copy(in.b, in.a) },
+	"clone":       func(in *input) (array, error) { return in.a.Clone() },
+	"astype":      func(in *input) (array, error) { return in.a.AsType(dlpack.Float16) },
+	"to bytes":    func(in *input) (array, error) { return dropped(ndarray.ToSlice[float32](in.a)) },
+	"concat":      func(in *input) (array, error) { return ndarray.Concat(0, in.a, in.a) },
+	"stack":       func(in *input) (array, error) { return ndarray.Stack(0, in.a, in.a) },
+	"equal":       func(in *input) (array, error) { return dropped(ndarray.Equal(in.a, in.b)) },
+	"repr":        func(in *input) (array, error) { return dropped(in.a.String(), nil) },
+	"fill random": func(in *input) (array, error) { return nil, in.b.FillRandom(1) },
+	"from slice":  func(in *input) (array, error) { return ndarray.FromSlice(in.values, in.shape...) },
+	"from rows":   func(in *input) (array, error) { return ndarray.FromRows(in.rows) },
+	"to rows":     func(in *input) (array, error) { return dropped(ndarray.ToRows[float32](in.plane)) },
+	"set element": func(in *input) (array, error) { return nil, ndarray.SetAt(in.b, float32(2), 1, 1, 1) },
+	"from bytes":  func(in *input) (array, error) { return nil, in.b.CopyFromBytes(in.npy[len(in.npy)-4*len(in.values):]) },
+	"read-only":   func(in *input) (array, error) { return in.a.AsReadOnly() },
+	"JSON": func(in *input) (a array, err error) {
+		err = json.Unmarshal(must(json.Marshal(in.plane)), &a)
+		return a, err
+	},
+	"save .npz": func(in *input) (array, error) {
+		return nil, ndfile.Options{Format: "npz"}.Write(new(bytes.Buffer), named(in.a))
+	},
 	"rows": func(in *input) (array, error) {
 		for _, err := range in.a.Rows() {
 			if err != nil {
@@ -83,7 +101,11 @@ type Inputs struct{ all []input }
 func NewInputs(arrays []*ndarray.Array) *Inputs {
 	all := make([]input, len(arrays))
 	for i, a := range arrays {
-		all[i] = input{must(a.Clone()), must(a.Clone()), a.Shape(), saved(&ndfile.File{Array: a}), saved(named(a))}
+		in := &all[i]
+		in.a, in.b, in.shape = must(a.Clone()), must(a.Clone()), a.Shape()
+		in.plane = must(in.a.Index(0, 0))
+		in.rows, in.values = must(ndarray.ToRows[float32](in.plane)), must(ndarray.ToSlice[float32](a))
+		in.npy, in.safe = saved(&ndfile.File{Array: a}), saved(named(a))
 	}
 	return &Inputs{all}
 }
@@ -106,6 +128,7 @@ func (s *Inputs) Close() {
 	for _, in := range s.all {
 		in.a.Close()
 		in.b.Close()
+		in.plane.Close()
 	}
 }
 
