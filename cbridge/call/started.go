@@ -12,9 +12,9 @@ import "sync"
 var (
 	// started has a channel for each such call, which is closed to cancel it.
 	started sync.Map
-	// finishing makes calls that end together wait for the caller's lock as goroutines. In C, each
-	// would take a thread.
-	finishing sync.Mutex
+	// Calls that end together wait here as goroutines. Waiting in C for the caller's lock, each
+	// would take a thread. Canceled ones have more room, since they may have to close an object.
+	waking, discarding = make(chan struct{}, 1), make(chan struct{}, 64)
 )
 
 //export ndb_call_start
@@ -25,9 +25,13 @@ func ndb_call_start(s *C.ndb_started_call) { //nolint:revive,staticcheck // Its 
 		status := C.ndb_status(statusFailed)
 		defer func() { // Even after runtime.Goexit.
 			started.Delete(s)
-			finishing.Lock()
-			defer finishing.Unlock()
+			line := waking
+			if isClosed(canceled) {
+				line = discarding
+			}
+			line <- struct{}{}
 			C.finish_started(s, status)
+			<-line
 		}()
 		status = serve(&s.call, canceled)
 	}()

@@ -7,7 +7,7 @@
 typedef struct ndb_started_call {
   ndb_call call; /* Its poll is NULL. */
   /* Called once, on one of Go's threads, when Go is done with the arguments and with this struct.
-   * A library calls it for one call at a time. */
+   */
   void (*finished)(struct ndb_started_call *, ndb_status);
 } ndb_started_call;
 

@@ -9,7 +9,8 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
 from .. import _core
-from .._frameworks import _streams
+from .._frameworks import _modes, _streams
+from .._objects import Handle
 
 if TYPE_CHECKING:
     from asyncio import Future
@@ -34,45 +35,53 @@ def start(call: _core._Started, arguments: object) -> Future[None]:
         if not finished.done():
             finished.set_result(None)
 
-    def wake(_arguments: object = arguments) -> None:
+    def wake() -> None:
         try:
             loop.call_soon_threadsafe(finish)
         except RuntimeError:  # The loop is closed.
             call.abandon()
 
-    call.start(wake)
+    call.start(wake, arguments)
     return finished
 
 
-async def run(built_in: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Calls what `_core._go_function` has made."""
-    call = _core._prepare(built_in, *args, **kwargs)
+async def _outcome(call: Any, arguments: object) -> Any:
+    """Takes a prepared call, or else the result of one on a GPU."""
     if not isinstance(call, _core._Started):
         return call
     try:
-        await start(call, (args, kwargs))
+        await start(call, arguments)
     except BaseException:
         call.abandon()
         raise
     return call.result()
 
 
-def on_goroutine(built_in: Callable[..., Any]) -> Twin:
-    """Returns the twin of a plain function."""
-    return functools.partial(run, built_in)
+async def run(built_in: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls what `_core._go_function` has made."""
+    return await _outcome(_core._prepare(built_in, *args, **kwargs), (args, kwargs))
 
 
-def on_thread(operator: Callable[..., Any]) -> Twin:
-    """Returns the twin of an operator, whose framework runs before and after Go on one thread."""
+async def run_operator(entry: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls an operator. A framework that has to see the call needs a thread to wait on."""
+    call = _core._prepare_operator(entry, *args, **kwargs)
+    if call is not NotImplemented:
+        return await _outcome(call, (args, kwargs))
+    if _streams.are_of_this_thread([*args, *kwargs.values()]):
+        return entry(*args, **kwargs)
+    return await _on_thread(_modes.carried(entry), *args, **kwargs)
 
-    async def twin(*args: Any, **kwargs: Any) -> Any:
-        import asyncio
 
-        if _streams.are_of_this_thread([*args, *kwargs.values()]):
-            return operator(*args, **kwargs)
-        return await asyncio.to_thread(operator, *args, **kwargs)
+async def _on_thread(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    import asyncio
 
-    return twin
+    return await asyncio.to_thread(function, *args, **kwargs)
+
+
+async def _construct(kind: Any, init: Twin, /, *args: Any, **kwargs: Any) -> object:
+    made: object = kind.__new__(kind)
+    await init(made, *args, **kwargs)
+    return made
 
 
 def _twin_of(function: Any) -> Twin:
@@ -80,6 +89,10 @@ def _twin_of(function: Any) -> Twin:
         return functools.partial(_twin_of(function.func), *function.args, **function.keywords)
     if inspect.ismethod(function):
         return functools.partial(_twin_of(function.__func__), function.__self__)
+    if isinstance(function, type) and (init := twins.get(function.__init__)):  # type: ignore[misc]
+        return functools.partial(_construct, function, init)
+    if isinstance(owner := getattr(function, "__self__", None), Handle) and function == owner.close:
+        return functools.partial(_on_thread, function)
     with contextlib.suppress(KeyError, TypeError):
         return twins[function]
     raise TypeError(

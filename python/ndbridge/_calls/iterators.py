@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
@@ -21,6 +22,7 @@ class Iterator(_objects.Handle, Generic[_Item]):
     _framework: str | None
     _callbacks: object  # Those of the call that made it, which the extension sets.
     _closing: tuple[_core._Started, Future[None]] | None = None
+    _closer: _CloserOnLoop | None = None
 
     def _is_open(self) -> bool:
         return not (self._handle is None or self._handle.closed or self._closing)
@@ -51,6 +53,7 @@ class Iterator(_objects.Handle, Generic[_Item]):
     async def __anext__(self) -> _Item:
         if not self._is_open():
             raise StopAsyncIteration
+        self._closer = self._closer or _CloserOnLoop(self)
         try:
             more, item = await goroutines.run(self._kind.next, self, framework=self._framework)
         except GeneratorExit:  # The task is being collected, so there is no loop.
@@ -87,6 +90,19 @@ class Iterator(_objects.Handle, Generic[_Item]):
 
     async def __aexit__(self, *error: object) -> None:
         await self.aclose()
+
+
+class _CloserOnLoop:
+    """Goes with an iterator that was awaited, so that dropping it does not hold up the loop."""
+
+    def __init__(self, iterator: Iterator[Any]) -> None:
+        self._twin: Iterator[Any] = Iterator()
+        vars(self._twin).update(vars(iterator))
+
+    def __del__(self) -> None:
+        # With no loop, the iterator is closed as any other is.
+        with contextlib.suppress(RuntimeError, ImportError):
+            self._twin._start_closing()
 
 
 class IteratorKind(NamedTuple):

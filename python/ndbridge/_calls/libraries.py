@@ -69,10 +69,10 @@ class Library:
             operator = Operator(description, title, self._link)
             built_in = routing.publish(operator, self._path, stub.__module__, doc)
             description = operator.as_called
-            twin = goroutines.on_thread(built_in)
+            twin: goroutines.Twin = functools.partial(goroutines.run_operator, built_in)
         else:
             built_in = self._link(description, title, stub.__module__, doc)
-            twin = goroutines.on_goroutine(built_in)
+            twin = functools.partial(goroutines.run, built_in)
         call = _signature.taking_keywords(built_in, description, title)
         twin = _signature.taking_keywords(twin, description, title)
         maker = Maker(call, Parameters(description))
@@ -82,17 +82,21 @@ class Library:
         def method(*args: object, **kwargs: object) -> object:
             return call(*args, **kwargs)
 
-        def __init__(this: Object, /, *args: object, **kwargs: object) -> None:
-            made = call(*args, **kwargs)
+        def become(this: Object, made: Object | None) -> None:
             if made is None:
                 raise RuntimeError(f"the Go constructor of {title} returned nil")
             this._go_become(made)
 
+        def __init__(this: Object, /, *args: object, **kwargs: object) -> None:
+            become(this, call(*args, **kwargs))
+
+        async def init_twin(this: Object, /, *args: object, **kwargs: object) -> None:
+            become(this, await twin(*args, **kwargs))
+
         vars(__init__)["_go_constructor"] = maker
         roles: dict[str, Callable[..., Any]] = {"method": method, "constructor": __init__}
         defined = roles.get(role, call)
-        if role != "constructor":
-            goroutines.twins[defined] = twin
+        goroutines.twins[defined] = init_twin if role == "constructor" else twin
         return cast(_Stub, defined if defined is built_in else functools.wraps(stub)(defined))
 
     def define(self, description: Description) -> Callable[[_Stub], _Stub]:

@@ -309,8 +309,13 @@ int put_other_arguments(const function *, const instance *chosen, PyObject *cons
 /* ---- started.c ---- */
 
 int init_started(PyObject *module);
-/* Returns a call of a linked instance that has yet to be started. It takes the loans. */
+/* Returns a call of a linked instance that has yet to be started. It takes the loans, among
+ * which the operation must lie. */
 PyObject *prepare_started(PyObject *function, const instance *, const void *arguments,
-                          PyObject *framework, loans *);
+                          const ndb_operation *, PyObject *framework, loans *);
+/* Makes the result of such a call out of what Go returned, while the loans still last. */
+typedef PyObject *sequel(void *state, PyObject *returned);
+/* Returns false if the object is no such call. */
+bool add_sequel(PyObject *object, sequel *, void *state);
 
 #endif

@@ -44,7 +44,7 @@ __attribute__((always_inline)) static inline PyObject *run_instance(
   if (held->callbacks) start_callbacks(held->callbacks, self, f->title, &to);
   /* Work for a stream is queued at once, since that is what orders it. */
   if (linked && held->is_deferred && !gpu) {
-    PyObject *prepared = prepare_started(self, chosen, arguments, framework, held);
+    PyObject *prepared = prepare_started(self, chosen, arguments, operation, framework, held);
     Py_DECREF(framework);
     return prepared;
   }

@@ -271,6 +271,38 @@ static PyObject *pack_results(const operator_call *call, PyObject *const *made,
 
 /* ---- The call ---- */
 
+/* What a call that runs later needs of the stack. */
+typedef struct deferred_call {
+  operator_call call;
+  manner how;
+  PyObject *made[];
+} deferred_call;
+
+static PyObject *pack_deferred(void *state, PyObject *returned) {
+  const deferred_call *later = state;
+  return pack_results(&later->call, later->made, returned);
+}
+
+static PyObject *defer(operator_call *call, instance *chosen, const void *arguments,
+                       PyObject *const *made) {
+  size_t count = call->plan->result_count;
+  deferred_call *later = keep_memory(&call->held, 1, sizeof *later + count * sizeof *made);
+  ndb_result *items = later ? keep_memory(&call->held, count, sizeof *items) : NULL;
+  if (!items) return NULL;
+  later->call = *call;
+  later->how = *call->how;
+  later->call.how = &later->how;
+  later->call.operation.results = memcpy(items, call->operation.results, count * sizeof *items);
+  memcpy(later->made, made, count * sizeof *made);
+  call->held.is_deferred = true;
+  PyObject *returned =
+      run_operation(call->plan->go_self, chosen, arguments, &later->call.operation, &call->held);
+  if (!returned || add_sequel(returned, pack_deferred, later)) return returned;
+  PyObject *results = pack_results(call, made, returned); /* It was on a GPU, and so has run. */
+  Py_DECREF(returned);
+  return results;
+}
+
 static PyObject *run_chosen(operator_call *call, instance *chosen, const char *early,
                             PyObject *const *passed, bool *is_unread) {
   const operator_plan *plan = call->plan;
@@ -288,6 +320,7 @@ static PyObject *run_chosen(operator_call *call, instance *chosen, const char *e
                                     batch_rank ? call->first->tensor.shape : NULL, items};
   PyObject *made[plan->result_count + 1];
   if (allocate_results(call, chosen, (char *)arguments, made) < 0) return NULL;
+  if (call->how->is_deferred) return defer(call, chosen, arguments, made);
   PyObject *returned =
       run_operation(plan->go_self, chosen, arguments, &call->operation, &call->held);
   PyObject *results = returned ? pack_results(call, made, returned) : NULL;

@@ -40,6 +40,7 @@ typedef struct manner {
   PyObject *framework; /* Of the results: an interned name, or None for Array. */
   int batch_rank;
   int is_whole;     /* Whether to give the hidden results too, and the saved ones unrounded. */
+  int is_deferred;  /* Whether only to prepare it, as _prepare does. */
   int only_32_bits; /* As NDB_ONLY_32_BITS. */
 } manner;
 

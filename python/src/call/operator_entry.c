@@ -91,22 +91,30 @@ static PyObject *first_in_torch(const entry *e, const survey *s) {
   return s->has_others || e->record == Py_None ? e->general : e->record;
 }
 
-static PyObject *route(const entry *e, PyObject *const *values, Py_ssize_t count, int batch_rank) {
+/* Python cannot stop halfway through a call, so one that needs it cannot be deferred. */
+static PyObject *hand_over(PyObject *callable, PyObject *const *values, Py_ssize_t count,
+                           bool is_deferred) {
+  return is_deferred ? Py_NewRef(Py_NotImplemented) : call_python(callable, values, count, NULL);
+}
+
+static PyObject *route(const entry *e, PyObject *const *values, Py_ssize_t count, int batch_rank,
+                       bool is_deferred) {
   survey s = {.framework = e->flags & (IS_DISPATCHED | IS_SPREAD) ? names.torch : NULL};
   for (int i = 0; i < e->plan.argument_count; i++)
     if (!survey_argument(&e->plan.arguments[i], values[i], &s))
-      return call_python(e->general, values, count, NULL);
+      return hand_over(e->general, values, count, is_deferred);
   bool is_torch = s.framework == names.torch, is_unread;
   PyObject *first = is_torch ? first_in_torch(e, &s) : NULL;
-  if (first) return call_python(first, values, count, NULL);
+  if (first) return hand_over(first, values, count, is_deferred);
   manner how = {.framework = s.framework ? s.framework : Py_None,
                 .batch_rank = batch_rank,
+                .is_deferred = is_deferred,
                 .is_whole = e->flags & IS_WHOLE};
   PyObject *results = run_operator(&e->plan, values, &how, &is_unread);
   if (results || !is_torch || !is_unread || !PyErr_ExceptionMatches(PyExc_Exception))
     return results;
   PyErr_Clear(); /* A tensor is more than its memory, as a dual one is. torch knows what to do. */
-  return call_python(e->general, values, count, NULL);
+  return hand_over(e->general, values, count, is_deferred);
 }
 
 static PyObject *route_spread(const entry *e, PyObject *const *args, Py_ssize_t nargs) {
@@ -117,14 +125,12 @@ static PyObject *route_spread(const entry *e, PyObject *const *args, Py_ssize_t 
   /* The dispatcher wants a tensor even for the gradient of an absent argument. */
   for (int i = 0; is_plain && i < e->plan.result_count; i++)
     is_plain = e->plan.results[i].like < 0 || args[e->plan.results[i].like] != Py_None;
-  return is_plain && rank >= 0 && rank <= NDB_MAX_DIMS ? route(e, args, nargs, (int)rank)
+  return is_plain && rank >= 0 && rank <= NDB_MAX_DIMS ? route(e, args, nargs, (int)rank, false)
                                                        : call_python(e->general, args, nargs, NULL);
 }
 
-static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
-  TAKE_TURN();
-  const entry *e = PyModule_GetState(self);
-  if (e->flags & IS_SPREAD) return route_spread(e, args, nargs);
+static inline PyObject *match_and_route(const entry *e, PyObject *const *args, Py_ssize_t nargs,
+                                        PyObject *kwnames, bool is_deferred) {
   int count = e->plan.argument_count;
   PyObject *values[count + 1];
   for (int i = 0; i <= count; i++) values[i] = !kwnames && i < nargs ? args[i] : NULL;
@@ -139,8 +145,16 @@ static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t nargs, P
       return PyErr_Format(PyExc_TypeError, "%s() is missing the argument %R",
                           e->signature->function, argument->name);
   }
-  return given(values[count]) ? call_python(e->general, values, count, values[count])
-                              : route(e, values, count, 0);
+  if (!given(values[count])) return route(e, values, count, 0, is_deferred);
+  return is_deferred ? Py_NewRef(Py_NotImplemented)
+                     : call_python(e->general, values, count, values[count]);
+}
+
+static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames) {
+  TAKE_TURN();
+  const entry *e = PyModule_GetState(self);
+  return e->flags & IS_SPREAD ? route_spread(e, args, nargs)
+                              : match_and_route(e, args, nargs, kwnames, false);
 }
 
 /* ---- Making one ---- */
@@ -248,7 +262,7 @@ static PyObject *run(PyObject *core, PyObject *args) {
   TAKE_TURN();
   (void)core;
   PyObject *built_in, *tuple;
-  manner how;
+  manner how = {0};
   if (!PyArg_ParseTuple(args, "OO!Oipp", &built_in, &PyTuple_Type, &tuple, &how.framework,
                         &how.batch_rank, &how.is_whole, &how.only_32_bits))
     return NULL;
@@ -263,7 +277,18 @@ static PyObject *run(PyObject *core, PyObject *args) {
   return run_operator(&e->plan, values, &how, &is_unread);
 }
 
+static PyObject *prepare(PyObject *core, PyObject *const *args, Py_ssize_t nargs,
+                         PyObject *kwnames) {
+  TAKE_TURN();
+  (void)core;
+  const entry *e = entry_of(nargs > 0 ? args[0] : Py_None);
+  return e ? match_and_route(e, args + 1, nargs - 1, kwnames, true) : NULL;
+}
+
 PyMethodDef operator_functions[] = {
+    {"_prepare_operator", FASTCALL(prepare), FASTCALL_KEYWORDS,
+     "_prepare_operator(entry, /, *args, **kwargs)\n--\n\n"
+     "As _prepare, but return NotImplemented if a framework has to see the call."},
     {"_go_operator", go_operator, METH_VARARGS,
      "_go_operator(call_go, general, name, module, doc, arguments, results, flags, /)\n--\n\n"
      "Make an entry of an operator. See _operators/operator.py."},

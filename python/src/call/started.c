@@ -12,12 +12,15 @@ typedef struct StartedObject {
   ndb_started_call go;
   stage stage;
   ndb_status status;
-  bool is_abandoned, is_made_at_exit;
+  bool is_abandoned;  /* Atomic. */
   PyObject *function; /* Its module, which keeps the types alive. */
   const value_type *result_types;
   linkage link;
   PyObject *framework;
-  PyObject *wake; /* Called when Go has finished. */
+  PyObject *wake;  /* Called when Go has finished. */
+  PyObject *given; /* The arguments as Python passed them. */
+  sequel *sequel;
+  void *sequel_state;
   loans held;
 } StartedObject;
 
@@ -33,7 +36,13 @@ static PyObject *take_outcome(StartedObject *self, bool is_wanted) {
       self->status == NDB_OK ? take_results(self->result_types, self->go.call.results, &to) : NULL;
   if (self->held.callbacks && is_wanted)
     result = finish_callbacks(self->held.callbacks, self->result_types, result);
+  if (result && self->sequel) {
+    PyObject *returned = result;
+    result = self->sequel(self->sequel_state, returned);
+    Py_DECREF(returned);
+  }
   end_loans(&self->held);
+  Py_CLEAR(self->given);
   return result;
 }
 
@@ -65,11 +74,12 @@ static void wake_caller(void *object) {
   Py_DECREF(self);
 }
 
-/* If Python is exiting, the call keeps its arguments for good. */
+/* Once Python is exiting, an exit handler may still await a call. One that is abandoned then keeps
+ * its arguments for good. */
 static void finished(ndb_started_call *go, ndb_status status) {
   StartedObject *self = (StartedObject *)((char *)go - offsetof(StartedObject, go));
   self->status = status;
-  run_in_python(wake_caller, self, self->is_made_at_exit);
+  run_in_python(wake_caller, self, !__atomic_load_n(&self->is_abandoned, __ATOMIC_RELAXED));
 }
 
 static int tell_go(StartedObject *self, const char *symbol) {
@@ -86,17 +96,20 @@ static PyObject *wrong_stage(void) {
   return NULL;
 }
 
-static PyObject *started_start(PyObject *object, PyObject *wake) {
+static PyObject *started_start(PyObject *object, PyObject *args) {
   TAKE_TURN();
   StartedObject *self = (StartedObject *)object;
+  PyObject *wake, *given;
+  if (!PyArg_ParseTuple(args, "OO", &wake, &given)) return NULL;
   if (self->stage != PREPARED || !is_linked(&self->link)) return wrong_stage();
   self->stage = RUNNING;
   self->wake = Py_NewRef(wake);
-  self->is_made_at_exit = is_exit_thread();
+  self->given = Py_NewRef(given);
   Py_INCREF(object);
   if (tell_go(self, "ndb_call_start") == 0) Py_RETURN_NONE;
   self->stage = PREPARED;
   Py_CLEAR(self->wake);
+  Py_CLEAR(self->given);
   Py_DECREF(self);
   return NULL;
 }
@@ -112,7 +125,7 @@ static PyObject *started_abandon(PyObject *object, PyObject *unused) {
   TAKE_TURN();
   (void)unused;
   StartedObject *self = (StartedObject *)object;
-  self->is_abandoned = true;
+  __atomic_store_n(&self->is_abandoned, true, __ATOMIC_RELAXED);
   discard_outcome(self);
   if (self->stage == RUNNING && is_linked(&self->link) && tell_go(self, "ndb_call_cancel") < 0)
     return NULL;
@@ -129,7 +142,7 @@ static void move_loans(loans *from, loans *to) {
 }
 
 PyObject *prepare_started(PyObject *function, const instance *chosen, const void *arguments,
-                          PyObject *framework, loans *held) {
+                          const ndb_operation *operation, PyObject *framework, loans *held) {
   const value_type *types = chosen->arguments;
   size_t words = types->size / 8 + 1;
   uint64_t *memory = PyMem_Calloc(words + types->next->size / 8 + 1, sizeof *memory);
@@ -140,8 +153,11 @@ PyObject *prepare_started(PyObject *function, const instance *chosen, const void
     return NULL;
   }
   memcpy(memory, arguments, types->size);
-  self->go = (ndb_started_call){
-      {.function = chosen->id, .arguments = memory, .results = memory + words}, finished};
+  self->go = (ndb_started_call){{.function = chosen->id,
+                                 .arguments = memory,
+                                 .results = memory + words,
+                                 .operation = operation},
+                                finished};
   self->function = Py_NewRef(function);
   self->result_types = types->next;
   self->link = chosen->link;
@@ -150,11 +166,19 @@ PyObject *prepare_started(PyObject *function, const instance *chosen, const void
   return &self->ob_base;
 }
 
+bool add_sequel(PyObject *object, sequel *then, void *state) {
+  if (!Py_IS_TYPE(object, started_type)) return false;
+  ((StartedObject *)object)->sequel = then;
+  ((StartedObject *)object)->sequel_state = state;
+  return true;
+}
+
 int init_started(PyObject *module) {
   static PyMethodDef methods[] = {
-      {"start", started_start, METH_O,
-       "start($self, wake, /)\n--\n\nRun the call. Another thread calls wake when it has "
-       "finished."},
+      {"start", started_start, METH_VARARGS,
+       "start($self, wake, arguments, /)\n--\n\nRun the call, and keep the arguments until it has "
+       "ended. "
+       "Another thread calls wake when it has finished."},
       {"result", started_result, METH_NOARGS,
        "result($self, /)\n--\n\nReturn or raise what a finished call did."},
       {"abandon", started_abandon, METH_NOARGS,

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import gc
 import pickle
+import textwrap
 import threading
 import weakref
 
@@ -46,6 +47,11 @@ async def test_every_kind_of_function_gives_what_it_does_when_called():
         assert await to_goroutine(recipe.stir) == 1
         assert await to_goroutine(things.Recipe.stir, recipe) == 2
         assert pickle.loads(pickle.dumps(recipe)).name == "a"
+    recipe = await to_goroutine(things.Recipe, name="b")
+    assert type(recipe) is things.Recipe and pickle.loads(pickle.dumps(recipe)).name == "b"
+    await to_goroutine(recipe.close)
+    with pytest.raises(ValueError, match="closed"):
+        recipe.stir()
     doubled = await to_goroutine(kinds.apply, np.ones(1), 2, lambda x: x * 2)
     assert doubled.tolist() == [4]
 
@@ -158,6 +164,22 @@ async def test_a_timeout_stops_an_iterator_that_waits():
     assert probe.running() == 0
 
 
+@awaited
+async def test_slow_closing_holds_up_neither_the_loop_nor_other_calls():
+    closed, task = things.counts()[1], spawn(things.Slow().wait)
+    await asyncio.sleep(0.01)
+    task.cancel()
+    await asyncio.wait([task])
+    del task
+    owner = things.Slow()
+    async for _ in owner.items():
+        break
+    await asyncio.sleep(0.05)
+    await to_goroutine(kinds.limit)
+    assert things.counts()[1] == closed
+    await until(lambda: things.counts()[1] == closed + 2)
+
+
 @built.own_process
 def test_a_loop_that_closes_leaves_nothing():
     before, loop = probe.live_buffers(), asyncio.new_event_loop()
@@ -187,3 +209,15 @@ def leave_with_calls_in_flight():
 
 def test_a_process_forks_and_exits_with_calls_in_flight():
     assert not built.isolated(leave_with_calls_in_flight).stderr
+
+
+def test_an_exit_handler_can_await_a_call_that_is_in_flight():
+    program = """
+        import atexit; atexit.register(lambda: print(loop.run_until_complete(task).shape))
+        import asyncio, ndbridge, probe
+        loop = asyncio.new_event_loop()
+        task = loop.create_task(ndbridge.to_goroutine(probe.wait, 0.3, False))
+        loop.run_until_complete(asyncio.sleep(0))
+    """
+    built.probe_dist()
+    assert built.python("-c", textwrap.dedent(program), timeout=60).stdout == "(1,)\n"
