@@ -42,7 +42,7 @@ class _Router:
             self._routes.clear()
 
     def call(self, *values: Any, framework: str | None = None) -> Any:
-        types = tuple(map(type, values))
+        types = (*map(type, values),)
         if framework is None and (serve := self._routes.get(types)):
             return serve(*values)
         operator = self._operator

@@ -109,11 +109,13 @@ class Gradient:
         if self._writes or any(type(values[i]) not in _PLAIN_TYPES for i in positions):
             return visible
 
+        unpack_dual: Any = forward_ad.unpack_dual
+
         def dispatch(*given: Any) -> Any:
             for position in positions:
                 tensor = given[position]
                 try:  # A transform's tensor has no memory, and may hide one that requires grad.
-                    is_plain = tensor.data_ptr() and forward_ad.unpack_dual(tensor)[1] is None  # type: ignore[no-untyped-call]
+                    is_plain = tensor.data_ptr() and unpack_dual(tensor)[1] is None
                 except RuntimeError:
                     is_plain = False
                 if not is_plain or (tensor.requires_grad and torch.is_grad_enabled()):

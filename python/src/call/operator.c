@@ -72,6 +72,17 @@ static int note_tensors(operator_call *call, int argument, size_t from, int deci
   return 0;
 }
 
+static int put_operand(operator_call *call, const value_type *type, PyObject *value, void *place) {
+  ndb_array *block = call->how->is_resolved && type->code == 'A' ? lend_resolved(value) : NULL;
+  if (!block) return put_argument(type, value, place, &call->held);
+  if (!keep_object(&call->held, Py_NewRef(value))) {
+    return_tensor(value, block);
+    return -1;
+  }
+  *(ndb_array **)place = call->held.all[call->held.count - 1].block = block;
+  return 0;
+}
+
 /* Writes the arguments that are alike in every instance, as the first lays them out. `passed`
  * gets the value of each parameter that is an argument. */
 static int read_arguments(operator_call *call, char *early, PyObject **passed) {
@@ -91,7 +102,7 @@ static int read_arguments(operator_call *call, char *early, PyObject **passed) {
       decided = f->parameters[argument->place].decides;
     }
     size_t before = call->held.count;
-    if (put_argument(type, call->values[i], place, &call->held) < 0 ||
+    if (put_operand(call, type, call->values[i], place) < 0 ||
         note_tensors(call, i, before, decided) < 0)
       return blame(f->title, type, &call->held);
   }

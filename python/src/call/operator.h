@@ -42,6 +42,7 @@ typedef struct manner {
   int is_whole;     /* Whether to give the hidden results too, and the saved ones unrounded. */
   int is_deferred;  /* Whether only to prepare it, as _prepare does. */
   int only_32_bits; /* As NDB_ONLY_32_BITS. */
+  bool is_resolved; /* Whether torch has dealt with all that its tensors mean beyond their bytes. */
 } manner;
 
 /* Returns None, the one result, or a tuple. *is_unread is set if it failed in reading a value. */
@@ -82,6 +83,8 @@ typedef struct torch_survey {
 bool survey_torch(PyObject *object, torch_survey *);
 /* Whether a mode, a transform, a tracer, autocast or the profiler may want to see the call. */
 bool torch_is_watching(const torch_survey *);
+/* Lends such a tensor in host memory for reading, if that is quicker than borrow_tensor. */
+ndb_array *lend_resolved(PyObject *object);
 /* A row-major tensor on the CPU or a GPU, not initialised. It sets the data of the description.
  * NULL may come without an exception. */
 PyObject *new_torch_tensor(ndb_tensor *);

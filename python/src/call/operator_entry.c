@@ -109,7 +109,8 @@ static PyObject *route(const entry *e, PyObject *const *values, Py_ssize_t count
   manner how = {.framework = s.framework ? s.framework : Py_None,
                 .batch_rank = batch_rank,
                 .is_deferred = is_deferred,
-                .is_whole = e->flags & IS_WHOLE};
+                .is_whole = e->flags & IS_WHOLE,
+                .is_resolved = !(e->flags & WATCHES)};
   PyObject *results = run_operator(&e->plan, values, &how, &is_unread);
   if (results || !is_torch || !is_unread || !PyErr_ExceptionMatches(PyExc_Exception))
     return results;

@@ -83,10 +83,13 @@ static bool is_true(PyObject *answer) {
   return answer != Py_False;
 }
 
-bool survey_torch(PyObject *object, torch_survey *survey) {
+static bool has_plain_type(PyObject *object) {
   PyObject *type = (PyObject *)Py_TYPE(object);
-  if (!torch.tensor_type || (type != torch.tensor_type && type != torch.parameter_type))
-    return false;
+  return torch.tensor_type && (type == torch.tensor_type || type == torch.parameter_type);
+}
+
+bool survey_torch(PyObject *object, torch_survey *survey) {
+  if (!has_plain_type(object)) return false;
   if (!torch.is_private) {
     survey->needs_gradient |= is_true(PyObject_GetAttr(object, torch.requires_grad)) &&
                               is_true(PyObject_CallNoArgs(torch.is_grad_enabled));
@@ -110,6 +113,20 @@ bool torch_is_watching(const torch_survey *survey) {
   for (int i = 0; i < torch.key_count; i++)
     if (torch_private.is_included(torch.watching_keys[i])) return true;
   return false;
+}
+
+ndb_array *lend_resolved(PyObject *object) {
+  const exchange_table *table = torch.is_private || !find_torch() ? NULL : torch_table_for(NULL);
+  description described;
+  ndb_tensor *tensor = &described.tensor;
+  if (!table || !table->tensor_from_object || !has_plain_type(object)) return NULL;
+  if (table->tensor_from_object(object, tensor) < 0 || check_has_storage(object, tensor) < 0) {
+    clear_error();
+    return NULL;
+  }
+  described.flags = NDB_FLAG_READ_ONLY;
+  return tensor->device.type == NDB_CPU && tensor->ndim <= QUICK_DIMS ? lend_described(&described)
+                                                                      : NULL;
 }
 
 PyObject *new_torch_tensor(ndb_tensor *wanted) {
