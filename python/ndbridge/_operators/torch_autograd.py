@@ -13,7 +13,7 @@ from .._frameworks import torch_private
 from .operator import Caller, Operator, is_written, pack
 from .torch_kernels import Dispatched, below_autograd
 from .torch_saving import Saver, float_results
-from .torch_schema import convert
+from .torch_schema import convert, exact_types
 
 # torch.library.register_autograd fails under torch.func.grad (pytorch issue 170834, in 2.16). With
 # these, a kernel does as those in C++ do: it records the call for the current level of the
@@ -27,7 +27,8 @@ SERVES_TRANSFORMS = all(
 )
 
 
-_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+_python_kernels = torch_private.find("python_kernels")
+_unpack_dual: Any = forward_ad.unpack_dual
 
 
 def _may_have_gradient(tensor: Any) -> bool:
@@ -35,7 +36,7 @@ def _may_have_gradient(tensor: Any) -> bool:
 
 
 def _has_tangent(tensor: Any) -> bool:
-    return forward_ad.unpack_dual(tensor).tangent is not None  # type: ignore[no-untyped-call]
+    return _unpack_dual(tensor).tangent is not None
 
 
 class Gradient:
@@ -86,44 +87,42 @@ class Gradient:
         self.serve(entry, record)
         return entry
 
-    def serve(self, entry: Callable[..., Any], record: Callable[..., Any] | None) -> None:
+    def serve(
+        self, entry: Callable[..., Any], record: Callable[..., Any] | None, *dispatcher: Any
+    ) -> None:
         """Let an entry take torch's tensors, while the user has given it no kernel for the CPU."""
         name = self.op.visible.name().replace("::", "/") if self.op.visible else ""
-        kernels = torch_private.find("python_kernels")
-        if kernels is not None:
-            is_plain = not self._writes and not self._is_constant
-            _core._serve_torch(entry, record if is_plain else None, kernels, f"{name}/CPU")
+        cpu_kernel = f"{name}/CPU"
+        # If we cannot know of one, we must suppose that there is.
+        kernels = {cpu_kernel} if _python_kernels is None else _python_kernels
+        is_plain = not self._writes and not self._is_constant
+        _core._serve_torch(entry, record if is_plain else None, kernels, cpu_kernel, *dispatcher)
+
+    def serve_function(self, function: Callable[..., Any]) -> None:
+        """Do the same for the function that a module shows."""
+        # With private names, the extension dispatches only the calls that somebody is watching.
+        is_direct = self._writes or _python_kernels is not None
+        dispatch = self.op.visible if is_direct else self._dispatch_unrecorded
+        self.serve(function, self.recorder(), (dispatch, exact_types(self._go)))
 
     def recorder(self) -> Callable[..., Any]:
         """Return the function that records a visible call on plain tensors."""
         apply, show = self._function.apply, self.op.show
         return apply if self.op.shows_all else lambda *values: show(values, apply(*values))
 
-    def dispatcher_for(self, values: Sequence[Any]) -> Callable[..., Any]:
-        """Return the function that dispatches a visible call on values of these types.
-
-        It spares plain tensors the Autograd kernel, which would only dispatch them again.
-        """
-        visible: Callable[..., Any] = self.op.visible
-        positions = [i for i in self._go.tensor_positions if values[i] is not None]
-        if self._writes or any(type(values[i]) not in _PLAIN_TYPES for i in positions):
-            return visible
-
-        unpack_dual: Any = forward_ad.unpack_dual
-
-        def dispatch(*given: Any) -> Any:
-            for position in positions:
-                tensor = given[position]
-                try:  # A transform's tensor has no memory, and may hide one that requires grad.
-                    is_plain = tensor.data_ptr() and unpack_dual(tensor)[1] is None
-                except RuntimeError:
-                    is_plain = False
-                if not is_plain or (tensor.requires_grad and torch.is_grad_enabled()):
-                    return visible(*given)
-            with below_autograd():
-                return visible(*given)
-
-        return dispatch
+    def _dispatch_unrecorded(self, *values: Any) -> Any:
+        """Spare tensors that need no gradient the Autograd kernel, which would dispatch again."""
+        visible = self.op.visible
+        for position in self._go.tensor_positions:
+            tensor = values[position]
+            try:  # A transform's tensor has no memory, and may hide one that requires grad.
+                is_plain = tensor is None or (tensor.data_ptr() and _unpack_dual(tensor)[1] is None)
+            except RuntimeError:
+                is_plain = False
+            if not is_plain:
+                return visible(*values)
+        with below_autograd():
+            return visible(*values)
 
     def visible_kernel(self, *given: Any) -> Any:
         """Serve the visible overload."""

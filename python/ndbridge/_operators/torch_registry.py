@@ -5,7 +5,6 @@ A registration lasts as long as the process, since a graph or a tensor may still
 
 from __future__ import annotations
 
-import functools
 import itertools
 import re
 from collections.abc import Callable, Sequence
@@ -119,7 +118,7 @@ class Registration:
     def adopt(self, function: Callable[..., Any]) -> None:
         """Make a module's function stand for the operator."""
         self._functions.append(function)
-        self._gradient.serve(function, self._gradient.recorder())
+        self._gradient.serve_function(function)
         after_import("torch._dynamo", lambda _: self._meet_compiler(function))
 
     def _meet_compiler(self, function: Callable[..., Any]) -> None:
@@ -129,12 +128,7 @@ class Registration:
 
     def server_for(self, values: Sequence[Any]) -> Callable[..., Any] | None:
         """Return the function that dispatches values of these types, or None if it cannot."""
-        if torch_schema.writes_to_another_library(self.go, values):
-            return None
-        fits = functools.partial(torch_schema.fits, self.go)
-        if not all(map(fits, self.go.arguments, values)):
-            return self._convert
-        return self._gradient.dispatcher_for(values)
+        return None if torch_schema.writes_to_another_library(self.go, values) else self._convert
 
     def _convert(self, *values: Any) -> Any:
         return self._op.visible(*self._to_schema(self.go, values))

@@ -16,7 +16,7 @@ import torch
 
 from .._core import asarray
 from .._signature import Value
-from .operator import Operator, holds_tensors, innermost, is_tensor, is_written, map_tensors
+from .operator import Operator, holds_tensors, innermost, is_written, map_tensors
 
 # A float is a Scalar, since for a `float` torch would take a tensor, and drop its gradient.
 _SCALARS = {"bool": "bool", "int": "SymInt", "float": "Scalar", "complex": "Scalar", "str": "str"}
@@ -45,6 +45,7 @@ class Schema:
 
     def __init__(self, go: Operator) -> None:
         self._go = go
+        self._defaults = [None if p.get("optional") else p.get("default") for p in go.arguments]
         self.floats = [
             position for position, p in enumerate(go.arguments) if _target(p)["kind"] == "float"
         ]
@@ -79,11 +80,11 @@ class Schema:
 
     def complete(self, given: Sequence[Any]) -> list[Any]:
         """Return the values for what the dispatcher gives to a kernel of the visible signature."""
-        values = [*given, *[None] * (len(self._go.arguments) - len(given))]
-        return [
-            p.get("default") if value is None and not p.get("optional") else value
-            for p, value in zip(self._go.arguments, values, strict=True)
-        ]
+        values = [*given, *self._defaults[len(given) :]]
+        for position, value in enumerate(given):
+            if value is None:
+                values[position] = self._defaults[position]
+        return values
 
     def listed(self, values: Sequence[Any]) -> Sequence[Any]:
         """Return the values, with an empty list for each list of tensors that is absent."""
@@ -146,14 +147,9 @@ def writes_to_another_library(go: Operator, values: Sequence[Any]) -> bool:
     return any(is_written(p) and not is_torchs(tensor) for p, tensor in go.tensors(values))
 
 
-def fits(go: Operator, parameter: Value, value: Any) -> bool:
-    """Return whether the schema takes every value of this one's type as Go would."""
-    if value is None:
-        return parameter.get("optional", False) and not is_tensor_list(parameter)
-    if is_tensor(parameter):
-        return is_torchs(value)
-    kind = _scalar_kind(go, _target(parameter))
-    return type(value) is _TYPES.get(kind or "")
+def exact_types(go: Operator) -> tuple[type | None, ...]:
+    """Return for each argument the type of number or text that needs no `convert`, or None."""
+    return tuple(_TYPES.get(_scalar_kind(go, _target(p)) or "") for p in go.arguments)
 
 
 def _target(parameter: Value) -> Value:

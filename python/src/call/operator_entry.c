@@ -21,6 +21,7 @@ typedef struct entry {
   /* What _serve_torch got, and its parts. Until then, torch's tensors are for `general`. */
   PyObject *torch_side, *record, *kernels, *cpu_kernel;
   PyObject *cuda_kernel; /* A reference. */
+  PyObject *dispatch, *exact_types; /* NULL if it got none. */
 } entry;
 
 /* ---- Who gets a call ---- */
@@ -79,14 +80,28 @@ static PyObject *call_python(PyObject *callable, PyObject *const *values, Py_ssi
   return result;
 }
 
+/* Whether torch's dispatcher takes the values as they are, and means by them what Go would. */
+static bool fits_schema(const entry *e, PyObject *const *values) {
+  for (int i = 0; i < e->plan.argument_count; i++) {
+    const argument_plan *argument = &e->plan.arguments[i];
+    if (values[i] == Py_None ? !argument->is_optional || argument->kind == 'c'
+                             : argument->kind != 't' && (PyObject *)Py_TYPE(values[i]) !=
+                                                            PyTuple_GetItem(e->exact_types, i))
+      return false;
+  }
+  return true;
+}
+
 /* Returns the function that must get a call on torch's tensors, or NULL if that is Go's. */
-static PyObject *first_in_torch(const entry *e, const survey *s) {
+static PyObject *first_in_torch(const entry *e, const survey *s, PyObject *const *values) {
   if (!e->torch_side || s->has_odd) return e->general;
   /* The set holds only strings, so the test cannot fail. */
   if (e->flags & WATCHES &&
       (torch_is_watching(&s->torch) || PySet_Contains(e->kernels, e->cpu_kernel) ||
        (s->torch.is_on_gpu && PySet_Contains(e->kernels, e->cuda_kernel))))
-    return e->general;
+    return e->dispatch && !s->torch.needs_gradient && !s->has_others && fits_schema(e, values)
+               ? e->dispatch
+               : e->general;
   if (!s->torch.needs_gradient) return NULL;
   return s->has_others || e->record == Py_None ? e->general : e->record;
 }
@@ -104,7 +119,7 @@ static PyObject *route(const entry *e, PyObject *const *values, Py_ssize_t count
     if (!survey_argument(&e->plan.arguments[i], values[i], &s))
       return hand_over(e->general, values, count, is_deferred);
   bool is_torch = s.framework == names.torch, is_unread;
-  PyObject *first = is_torch ? first_in_torch(e, &s) : NULL;
+  PyObject *first = is_torch ? first_in_torch(e, &s, values) : NULL;
   if (first) return hand_over(first, values, count, is_deferred);
   manner how = {.framework = s.framework ? s.framework : Py_None,
                 .batch_rank = batch_rank,
@@ -246,14 +261,16 @@ static entry *entry_of(PyObject *built_in) {
 static PyObject *serve_torch(PyObject *core, PyObject *args) {
   TAKE_TURN();
   (void)core;
-  PyObject *built_in, *record, *kernels, *cpu_kernel;
-  if (!PyArg_ParseTuple(args, "OOO!U", &built_in, &record, &PySet_Type, &kernels, &cpu_kernel))
+  PyObject *built_in, *record, *kernels, *cpu_kernel, *dispatch = NULL, *exact_types = NULL;
+  if (!PyArg_ParseTuple(args, "OOO!U|(OO!)", &built_in, &record, &PySet_Type, &kernels, &cpu_kernel,
+                        &dispatch, &PyTuple_Type, &exact_types))
     return NULL;
   entry *e = entry_of(built_in);
   if (e && !e->torch_side) {
     if (!(e->cuda_kernel = PyObject_CallMethod(cpu_kernel, "replace", "ss", "/CPU", "/CUDA")))
       return NULL;
     e->record = record, e->kernels = kernels, e->cpu_kernel = cpu_kernel;
+    e->dispatch = dispatch, e->exact_types = exact_types;
     e->torch_side = Py_NewRef(args);
   }
   return e ? Py_NewRef(Py_None) : NULL;
@@ -297,8 +314,9 @@ PyMethodDef operator_functions[] = {
      "_run_operator(entry, values, framework, batch_rank, is_whole, only_32_bits, /)\n--\n\n"
      "Call Go, with no framework watching."},
     {"_serve_torch", serve_torch, METH_VARARGS,
-     "_serve_torch(entry, record, kernels, cpu_kernel, /)\n--\n\n"
-     "Let an entry take torch's tensors, unless the name cpu_kernel is in the set of kernels."},
+     "_serve_torch(entry, record, kernels, cpu_kernel, dispatcher=(), /)\n--\n\n"
+     "Let an entry take torch's tensors, unless the name cpu_kernel is in the set of kernels.\n"
+     "A dispatcher is a function for watched calls with no gradient, and each argument's type."},
     {"_prepare_torch", prepare_torch, METH_VARARGS,
      "_prepare_torch(tensor, parameter, is_grad_enabled, autocast_keys, watching_keys, /)\n--\n\n"
      "Take what operators need of torch."},
