@@ -111,7 +111,10 @@ def _check(go: Operator, values: Sequence[Any], is_traced: bool) -> None:
 def _rounded(go: Operator, values: Sequence[Any], whole: Sequence[Any]) -> list[Any]:
     """Give the results of a whole call the dtypes that the caller wants."""
     specs = infer(go, values).results
-    return [s and t.astype(callers_dtype(s)) for t, s in zip(whole, specs, strict=True)]
+    return [
+        tensor.astype(dtype) if spec and (dtype := callers_dtype(spec)) != tensor.dtype else tensor
+        for tensor, spec in zip(whole, specs, strict=True)
+    ]
 
 
 def _differentiable(go: Operator, values: Sequence[Any], mesh: Any) -> list[Any]:
