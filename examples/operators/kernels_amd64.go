@@ -37,7 +37,7 @@ func unchecked(values []float32, i int) *vector {
 // read and written at the same time.
 func normalizeAVX2(y, x, weight []float32, eps float64) {
 	d := len(weight)
-	if d < 2*lanes {
+	if d < 2*lanes || len(x) == 0 {
 		normalize(y, x, weight, eps)
 		return
 	}

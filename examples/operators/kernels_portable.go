@@ -6,7 +6,7 @@ func portable[T Float]() *kernels[T] {
 	return &kernels[T]{normalize[T], normalizeBack[T], align[T], alignBack[T]}
 }
 
-// normalize is RMSNorm for one or more rows.
+// normalize is RMSNorm for any number of rows.
 func normalize[T Float](y, x, weight []T, eps float64) {
 	for d := len(weight); len(x) > 0; x, y = x[d:], y[d:] {
 		in, out := x[:d], y[:d]

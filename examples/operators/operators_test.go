@@ -80,7 +80,7 @@ func TestFloat32AgreesWithFloat64(t *testing.T) {
 	}
 	random := rand.New(rand.NewPCG(0, 0))
 	for range 50 {
-		b, n, m, d := 1+random.Int64N(20), 1+random.Int64N(12), 1+random.Int64N(12), 1+random.Int64N(80)
+		b, n, m, d := random.Int64N(20), 1+random.Int64N(12), 1+random.Int64N(12), 1+random.Int64N(80)
 		agree(rmsNormPasses[float32](t, b, d)(), rmsNormPasses[float64](t, b, d)())
 		gamma := []float64{0.1, 1, 10}[random.IntN(3)]
 		agree(softDTWPasses[float32](t, b, n, m, d%5, gamma)(), softDTWPasses[float64](t, b, n, m, d%5, gamma)())

@@ -12,7 +12,8 @@ const grain = 1 << 16
 func RMSNorm[T Float](x, weight ndarray.In[T], eps float64, y ndarray.Out[T]) {
 	xs, w, ys := x.Data(), weight.Data(), y.Data()
 	d, normalize := len(w), kernelsFor[T]().normalize
-	if d == 0 {
+	if len(xs) <= grain { // It spares a small call the closure below, which Go allocates.
+		normalize(ys, xs, w, eps)
 		return
 	}
 	ndarray.ParallelFor(len(xs)/d, grain/d, func(start, end int) {

@@ -20,7 +20,7 @@ typedef struct entry {
   operator_plan plan;
   /* What _serve_torch got, and its parts. Until then, torch's tensors are for `general`. */
   PyObject *torch_side, *record, *kernels, *cpu_kernel;
-  PyObject *cuda_kernel; /* A reference. */
+  PyObject *cuda_kernel;            /* A reference. */
   PyObject *dispatch, *exact_types; /* NULL if it got none. */
 } entry;
 
