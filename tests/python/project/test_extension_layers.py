@@ -35,4 +35,5 @@ def test_no_lower_layer_names_a_function_of_this_one(layer):
     assert defined
     for lower in LAYERS[: LAYERS.index(layer)]:
         for file, code in code_in(lower).items():
-            assert not defined & set(re.findall(r"\w+", code)), file
+            outside_strings = re.sub(r'"(\\.|[^"\\\n])*"', "", code)
+            assert not defined & set(re.findall(r"\w+", outside_strings)), file
