@@ -37,6 +37,7 @@ ndb_cuda_result ndb_fence_new(ndb_cuda_fence **out) {
   }
   fence->base = (ndb_fence){.release = release_fence};
   fence->busy = fence->named_count = 0;
+  fence->serial = 0;
   fence->pinned = NULL;
   fence->followed = 0;
   fence->pending = fence->following = NO_DEVICE;

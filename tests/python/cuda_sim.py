@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import zipfile
 from pathlib import Path
 
 from support import ROOT, run
@@ -31,6 +32,14 @@ def environment(*python_path, libraries=(), with_jax=False, **variables):
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         **variables,
     }
+
+
+def build_examples(folder):
+    """The example and the suite's Go package, as a C library and an unpacked wheel."""
+    packages = "./examples/cuda/affine", "./tests/cuda/testdata/bodies"
+    run("go", "run", "./cmd/ndbridge", "build", "-o", folder, *packages, cwd=ROOT)
+    zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder)
+    return folder
 
 
 def nvidia_file(pattern):

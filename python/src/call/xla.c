@@ -119,7 +119,8 @@ static ndb_cuda_result order_after(const lent_call *call) {
   return NDB_CUDA_OK;
 }
 
-/* Go also holds a block until the work that it has queued on it has ended. */
+/* Go also holds a block until its work on it has ended, so one with a record of Go's says nothing.
+ */
 static bool is_kept(const ndb_array *block) {
   ndb_cuda_fence *fence = ndb_block_fence(block);
   return __atomic_load_n(&block->refs, __ATOMIC_ACQUIRE) > 1 && !(fence && fence->serial > 1);

@@ -92,14 +92,15 @@ int begin_import(PyObject *tensor, ndb_device device, bool is_unordered, import_
   out->can_copy = true;
   if (is_unordered && device.type == NDB_CUDA) {
     out->stream = (CUstream)-1;
-    return is_torch_tensor(tensor) ? check_cuda(ndb_cuda_enter(device.id, &out->entered)) : 0;
+    if (!is_torch_tensor(tensor)) return 0;
+  } else {
+    /* NumPy 2.4 refuses any stream, and may hold managed memory. */
+    if (device.type == NDB_CUDA) out->stream = own;
+    /* A producer that is capturing would draw our stream into its graph. */
+    if (stream_of_framework(tensor, device.id, &theirs) < 0 ||
+        (theirs && check_cuda(ndb_cuda_check_stream(device.id, theirs)) < 0))
+      return -1;
   }
-  /* NumPy 2.4 refuses any stream, and may hold managed memory. */
-  if (device.type == NDB_CUDA) out->stream = own;
-  /* A producer that is capturing would draw our stream into its graph. */
-  if (stream_of_framework(tensor, device.id, &theirs) < 0 ||
-      (theirs && check_cuda(ndb_cuda_check_stream(device.id, theirs)) < 0))
-    return -1;
   /* CuPy 14.2 records its event on the current GPU, and torch 2.16 exports from no other. */
   return check_cuda(ndb_cuda_enter(device.id, &out->entered));
 }

@@ -3,11 +3,10 @@
 import os
 import re
 import sys
-import zipfile
 
 import pytest
 
-from cuda_sim import CUDA, environment, nvidia_file, samples
+from cuda_sim import CUDA, build_examples, environment, nvidia_file, samples
 from projects import full_only
 from support import ROOT, run
 
@@ -59,12 +58,7 @@ def skipped(output):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    """The example and the suite's package, as a C library and an unpacked wheel."""
-    folder = tmp_path_factory.mktemp("built")
-    packages = "./examples/cuda/affine", "./tests/cuda/testdata/bodies"
-    run("go", "run", "./cmd/ndbridge", "build", "-o", folder, *packages, cwd=ROOT)
-    zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder)
-    return folder
+    return build_examples(tmp_path_factory.mktemp("built"))
 
 
 def test_the_python_suite(built):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from cuda_sim import CUDA, environment
+from cuda_sim import CUDA, build_examples, environment
 from projects import full_only
 from support import ROOT, run
 
@@ -41,7 +41,7 @@ C_CALLS = {
     r"order_(import\w*|capsule)": None,  # Its first argument.
 }
 # The parts of the suite that test waits, and start no other interpreter.
-SUITE_FILES = ["table", "streams", "devices", "libraries", "release", "pinned"]
+SUITE_FILES = ["table", "streams", "devices", "libraries", "release", "pinned", "calls"]
 SOURCES = [
     "ndarray/*.go",
     "ndarray/cuda/*.go",
@@ -101,7 +101,7 @@ MUTATED = {
     path: mutate(path)
     for pattern in SOURCES
     for path in sorted(ROOT.glob(pattern))
-    if not path.name.endswith("_test.go")
+    if not path.name.endswith("_test.go") and path.name != "xla.c"  # That would need JAX's plugin.
 }
 MUTANTS = [name for _, names in MUTATED.values() for name in names]
 
@@ -124,7 +124,9 @@ def build_tree():
 
 
 def mutant_environment(mutant):
-    return environment(TREE / "python", libraries=[TREE / "python/ndbridge"], MUTANT=mutant)
+    variables = {"MUTANT": mutant, "NDBRIDGE_HAS_EXAMPLE": "1"}
+    package = TREE / "python/ndbridge"
+    return environment(package.parent, TREE / "examples", libraries=[package], **variables)
 
 
 def check_by(*command):
@@ -140,6 +142,7 @@ def check_by(*command):
 def checks():
     """Functions that say whether some tests pass with a mutant, the quickest first."""
     build_tree()
+    build_examples(TREE / "examples")
     go = [TREE / "go.test", "-test.failfast", "-rapid.nofailfile", "-rapid.seed=1"]
     slow = "Fault|Random|Goroutines|Without|Bounded"
     files = [CUDA / f"suite/test_{name}.py" for name in SUITE_FILES]
