@@ -186,7 +186,8 @@ func standIn(host, body *Type, mayNarrow bool) *Type {
 		}
 	case body.OnGPU && host.Kind == Array:
 	case body.OnGPU && host.Kind == body.Kind:
-		if !types.Identical(host.Element, body.Element) && !(mayNarrow && host.DType() == "Float32" && isHalf(body.Element)) {
+		isNarrowed := mayNarrow && host.DType() == "Float32" && isHalf(body.Element)
+		if !types.Identical(host.Element, body.Element) && !isNarrowed {
 			return nil
 		}
 	case mayNarrow && body.IsHalf() && host.Code() == body.Code():
