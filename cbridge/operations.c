@@ -4,11 +4,6 @@
 
 #include "_cgo_export.h"
 
-ndb_status ndb_array_as_read_only(ndb_array *array, ndb_array **out) {
-  BEGIN_DERIVED(array, out);
-  return ndbGoAsReadOnly(array, out);
-}
-
 ndb_status ndb_array_contiguous(ndb_array *array, ndb_array **out) {
   BEGIN_DERIVED(array, out);
   if (!ndb_is_contiguous(&array->tensor, false)) return ndb_array_clone(array, out);

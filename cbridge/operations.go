@@ -12,11 +12,6 @@ import (
 	"github.com/ndbridge/ndbridge/ndarray"
 )
 
-//export ndbGoAsReadOnly
-func ndbGoAsReadOnly(b *C.ndb_array, out **C.ndb_array) uint32 {
-	return derive(b, out, (*ndarray.Array).AsReadOnly)
-}
-
 //export ndbGoTo
 func ndbGoTo(b *C.ndb_array, device C.ndb_device, out **C.ndb_array) uint32 {
 	return derive(b, out, func(a *ndarray.Array) (*ndarray.Array, error) { return a.To(goDevice(device)) })

@@ -56,3 +56,10 @@ ndb_status ndb_array_slice(ndb_array *array, int32_t axis, int64_t start, int64_
   BEGIN_DERIVED(array, out); /* So that an error names this function. */
   return ndb_array_select(array, &(ndb_slice){axis, start, stop, step}, 1, NULL, -1, out);
 }
+
+ndb_status ndb_array_as_read_only(ndb_array *array, ndb_array **out) {
+  BEGIN_DERIVED(array, out);
+  NDB_TRY(ndb_array_select(array, NULL, 0, NULL, -1, out));
+  (*out)->flags |= NDB_FLAG_READ_ONLY;
+  return NDB_OK;
+}

@@ -8,8 +8,7 @@ import (
 )
 
 // The hooks here complete a view that C has begun, as its parent's block with a new shape.
-// On the CPU they
-// build no Array and bind nothing, so C can release the view without entering Go again.
+// On the CPU they build no Array and bind nothing, so C can release the view without entering Go again.
 
 // ViewBlock is [Array.View], to the view's shape.
 func (hookSet) ViewBlock(view, parent *block.Block, dtype dlpack.DType, byteOffset int64) error {

@@ -34,7 +34,9 @@ type jsonValue string
 
 // cutValue takes the next key or value from valid JSON. It is empty at the end.
 func cutValue(text string) (value jsonValue, rest string) {
-	text = strings.TrimLeft(text, " \t\r\n,:")
+	for text != "" && (text[0] <= ' ' || text[0] == ',' || text[0] == ':') { // strings.TrimLeft would build a table each time.
+		text = text[1:]
+	}
 	end := 0
 	for depth := 0; end < len(text); end++ {
 		switch text[end] {

@@ -47,8 +47,10 @@ int array_bool(PyObject *);
 
 /* ---- operations.c, index.c: methods whose work Go does ---- */
 
-/* CALL_GO_UNLOCKED for work on each element of a tensor, except that it keeps the GIL if letting
- * other threads run would take about as long as the work. Only the shape and device are read. */
+/* Whether letting other threads run would take about as long as work on each element.
+ * Only the shape and the device are read. */
+bool is_quick_work(const ndb_tensor *);
+/* CALL_GO_UNLOCKED for work on a tensor's elements, except that quick work keeps the GIL. */
 #define CALL_GO_OVER(tensor, ...) CALL_GO_WITH(begin_go_over(tensor), __VA_ARGS__)
 PyThreadState *begin_go_over(const ndb_tensor *);
 

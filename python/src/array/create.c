@@ -28,8 +28,10 @@ static inline ndb_array *allocate(const layout *want) {
 static inline ndb_array *allocate_zeros(layout *want) {
   ndb_tensor outline = {.device = want->device, .ndim = want->ndim, .shape = want->shape};
   ndb_array *block = NULL;
-  CALL_GO_OVER(&outline, ndb_array_zeros, want->shape, want->ndim, want->dtype, want->device,
-               &block);
+  if (is_quick_work(&outline))
+    CALL_GO(ndb_array_zeros, want->shape, want->ndim, want->dtype, want->device, &block);
+  else
+    CALL_GO_UNLOCKED(ndb_array_zeros, want->shape, want->ndim, want->dtype, want->device, &block);
   return block;
 }
 

@@ -7,11 +7,15 @@ ndb_array *inherit_flags(ndb_array *view, const ndb_array *parent) {
   return view;
 }
 
-PyThreadState *begin_go_over(const ndb_tensor *tensor) {
+bool is_quick_work(const ndb_tensor *tensor) {
   double count = 1; /* The shape may not have been validated. */
   for (int axis = 0; axis < tensor->ndim; axis++) count *= tensor->shape[axis];
-  if (tensor->device.type != NDB_CPU || count > 16384) return begin_go_unlocked();
-  signals_check();
+  return tensor->device.type == NDB_CPU && count <= 16384;
+}
+
+PyThreadState *begin_go_over(const ndb_tensor *tensor) {
+  if (!is_quick_work(tensor)) return begin_go_unlocked();
+  signals_check(); /* The memory may fault, if it is a mapped file's. */
   begin_go();
   return NULL;
 }

@@ -342,7 +342,10 @@ ndb_array *import_object(PyObject *object, const import_request *request) {
     block = kept(object, block);
     return block ? enforce_request(object, (imported){block, false}, request) : NULL;
   }
-  imported result = from_dlpack_object(object, request);
+  /* Finding that an object has no __dlpack__ would take longer than importing its buffer. */
+  bool is_plain_buffer =
+      PyMemoryView_Check(object) || PyBytes_CheckExact(object) || PyByteArray_CheckExact(object);
+  imported result = is_plain_buffer ? (imported){NULL, false} : from_dlpack_object(object, request);
   if (!result.block && request->any_protocol) result.block = from_other_protocols(object);
   if (result.block) {
     block = enforce_request(object, result, request);
