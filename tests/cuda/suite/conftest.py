@@ -2,6 +2,7 @@ import gc
 
 import driver
 import pytest
+import torch
 from libraries import CUPY, TORCH
 
 import ndbridge
@@ -11,6 +12,7 @@ from support import eventually
 @pytest.fixture(scope="session", autouse=True)
 def warm_up():
     """A first call may wait for all queued work, which would hide a missing wait."""
+    torch.cuda.set_device(0)  # JAX 0.11 leaves the last GPU that it has used current.
     for device in range(min(ndbridge.cuda.device_count(), 2)):
         driver.prepare(device)
     for library in TORCH, CUPY:
@@ -31,6 +33,7 @@ def what_is_left(has_collected=False):
 
 @pytest.fixture(autouse=True)
 def leaves_nothing_behind(request):
+    torch.cuda.set_device(0)
     yield
     if not driver.SIMULATED:
         driver.call("cuCtxSynchronize")

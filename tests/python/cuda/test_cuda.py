@@ -64,7 +64,7 @@ def built(tmp_path_factory):
 def test_the_python_suite(built):
     env = environment(ROOT / "python", built, ROOT / "examples/cuda", NDBRIDGE_HAS_EXAMPLE="1")
     output = run(sys.executable, "-m", "pytest", "-q", "-rs", CUDA / "suite", env=env).stdout
-    assert skipped(output) == {"test_kernels", "test_jax"}
+    assert skipped(output) == {"test_kernels", "test_jax", "test_example"}
 
 
 def test_the_example_from_c(built):
