@@ -171,7 +171,8 @@ def _serve_torch(
     entry: Callable[..., Any],
     record: Callable[..., Any] | None,
     kernels: set[str],
-    cpu_kernel: str, dispatcher: tuple[Callable[..., Any], tuple[type | None, ...]] = ...,
+    cpu_kernel: str,
+    dispatcher: tuple[Callable[..., Any], tuple[type | None, ...]] = ...,
     /,
 ) -> None: ...
 def _prepare_torch(

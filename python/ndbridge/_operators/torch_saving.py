@@ -103,10 +103,12 @@ class Saver:
         for position, source in self._seeds:
             if (seed := seeds[source - self._count]) is not None:
                 values[position] = seed
-        for position, _ in self._layouts:
+        for position, source in self._layouts:
             if type(values[position]) is tuple:
                 shape, dtype, device = values[position]
-                values[position] = torch.zeros((), dtype=dtype, device=device).expand(shape)
+                # Only a seed is read. On a GPU, zeroing the others would cost a launch.
+                make = torch.zeros if (position, source) in self._seeds else torch.empty
+                values[position] = make((), dtype=dtype, device=device).expand(shape)
         for index in self._unseeded:
             if seeds[index] is not None:
                 first = self._seeds[0][0]
