@@ -19,7 +19,7 @@ import tally
 
 import ndbridge
 
-SHAPE = (40, 40)  # Too large for the library to recycle.
+SHAPE = (260, 260)  # Too large for the library to recycle.
 
 
 def ours(device="cpu"):
@@ -63,7 +63,7 @@ def exchanges():
     return {
         "empty": lambda: ndbridge.empty(SHAPE, "int8"),
         "import": lambda: take(theirs),
-        "zeros": lambda: ndbridge.zeros([40, 40]),
+        "zeros": lambda: ndbridge.zeros(list(SHAPE)),
         "full": lambda: ndbridge.full(SHAPE, 1.5),
         "shared": lambda: ndbridge.empty_shared(SHAPE, "int8"),
         "import a copy": lambda: take(theirs, copy=True, device="cpu"),
@@ -101,7 +101,7 @@ def calls():
         "call with a copied argument": lambda: probe.address(transposed),
         "call that returns arrays": lambda: probe.twice(ndbridge.asarray(theirs)),
         "call that returns its argument": lambda: probe.echo(theirs, framework="ndbridge"),
-        "call that allocates": lambda: probe.ones(1600),
+        "call that allocates": lambda: probe.ones(SHAPE[0] * SHAPE[1]),
         "call with many tensors": lambda: probe.sum_all([vector] * 20, total),
         "call with texts": lambda: probe.texts("a" * 23, b"b", ["c"] * 9, [b"d"] * 9),
         "call that returns structs": lambda: probe.reports(3),

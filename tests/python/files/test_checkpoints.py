@@ -97,7 +97,7 @@ def test_a_training_checkpoint(path, reload, protocol):
         plain[f"optimizer.param_groups.0.{name}"] = json.dumps(value)
     assert got.metadata.items() >= plain.items()
 
-    ndbridge.save(path, got)
+    ndbridge.save(path, got, format="safetensors")
     assert_tensors(again := ndbridge.load(path), want)
     assert again.metadata == got.metadata
 
