@@ -81,7 +81,8 @@ func TestItMatchesPythonTokenForToken(t *testing.T) {
 		require.GreaterOrEqual(t, w.fedBack, len(ids)-1)
 	}
 
-	for range g.generate(t.Context(), []int64{1}, 24) {
+	for _, err := range g.generate(t.Context(), []int64{1}, 24) {
+		require.NoError(t, err)
 		break // Leaving early frees the cache too.
 	}
 	var failures []error

@@ -3,6 +3,7 @@
 Usage: soak.py [EXCHANGES]
 """
 
+import ctypes
 import os
 import pickle
 import sys
@@ -20,6 +21,7 @@ import ndbridge
 SAMPLES, THREADS = 10, 2
 MAX_GROWTH_BYTES = 8 << 20
 MAX_NEW_MAPPINGS = 32
+M_ARENA_MAX = -8
 MAX_NEW_THREADS = 2  # Go starts one when it finds all others busy, and keeps it.
 
 
@@ -122,6 +124,9 @@ def run_stage(exchanges):
 
 
 def main(exchanges=10_000_000):
+    # glibc gives new threads new arenas, up to eight for each core, and each keeps some megabytes
+    # that were freed. That would look like a leak for as long as this runs.
+    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     for _ in range(3):  # Go's heap and the frameworks' caches reach their working size.
         run_stage(40_000)
         sample()

@@ -86,10 +86,10 @@ def test_an_sdist_holds_what_the_build_reads_even_if_git_ignores_it(project, tmp
     for name, text in {
         **read,
         "generated.env": "private",
-        "../linked.go": "package shapes",
+        "../linked.txt": "package shapes",
     }.items():
         (project / name).write_text(text)
-    (project / "shapes/link.go").symlink_to("../../linked.go")
+    (project / "shapes/link.go").symlink_to("../../linked.txt")
     (project / ".gitignore").write_text("generated*\ngo.work\ngo.sum\n/helper/\n*.h\n")
     files = sdist_files(tmp_path)
     assert {*read, "go.sum", "helper/helper.go", "c/sides.h"} < set(files)

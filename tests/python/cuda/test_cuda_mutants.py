@@ -13,10 +13,7 @@ from pathlib import Path
 import pytest
 
 from cuda_sim import CUDA, build_examples, environment
-from projects import full_only
 from support import ROOT, run
-
-pytestmark = full_only
 
 TREE = ROOT / "build/cuda-mutants"
 DRIVER_CALL = r"ndb_cu(StreamWaitEvent|EventRecord|\w+Synchronize|da_synchronize_device|da_enter)"
