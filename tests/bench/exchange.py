@@ -30,8 +30,8 @@ def by_each_consumer(x):
 
 
 EXCHANGES = [
-    ("`np.from_dlpack(a)`", "np_from(a)", from_each_producer("np_from"), 1),
-    ("`torch.from_dlpack(a)`", "torch_from(a)", from_each_producer("torch_from"), 1),
+    ("`np.from_dlpack(a)`", "np_from(a)", from_each_producer("np_from"), 0.9),
+    ("`torch.from_dlpack(a)`", "torch_from(a)", from_each_producer("torch_from"), 0.95),
     ("`a.torch()`", "a.torch()", from_each_producer("torch_from"), 0.3),
     ("`from_dlpack(numpy array)`", "our_from(n)", by_each_consumer("n"), 0.6),
     ("`from_dlpack(torch tensor)`", "our_from(t)", by_each_consumer("t"), 0.6),
