@@ -3,7 +3,7 @@ module github.com/ndbridge/ndbridge/examples/text
 go 1.26.0
 
 require (
-	github.com/ndbridge/ndbridge v0.0.0-20270102190858-d0ffd065f98c
+	github.com/ndbridge/ndbridge v0.0.0-20270102201235-01dc7d56116a
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/text v0.43.0
 )
