@@ -119,7 +119,7 @@ func alignAVX2(r *tableRow[float32], gamma float32) {
 // exp2 is 2 to the power of numbers that are not above 0. It is a Taylor series for the fraction.
 func exp2(exponent vector) vector {
 	const c = math.Ln2
-	whole := exponent.RoundToEven()
+	whole := exponent.Add(all(0.5)).Floor() // Go 1.26 and 1.27 share no name for rounding.
 	f := exponent.Sub(whole)
 	power := all(c*c*c*c*c*c/720).MulAdd(f, all(c*c*c*c*c/120)).MulAdd(f, all(c*c*c*c/24))
 	power = power.MulAdd(f, all(c*c*c/6)).MulAdd(f, all(c*c/2)).MulAdd(f, all(c)).MulAdd(f, all(1))
