@@ -1,0 +1,5 @@
+"""Stored pickles look for DeviceInfo here."""
+
+from ._go.cuda import DeviceInfo
+
+__all__ = ["DeviceInfo"]

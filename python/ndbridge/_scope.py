@@ -1,0 +1,5 @@
+"""Stored pickles look for ScopeStats here."""
+
+from ._memory.scope import ScopeStats
+
+__all__ = ["ScopeStats"]
