@@ -54,9 +54,10 @@ func (b *build) source(c emit.CCode) ([]byte, error) {
 	return append([]byte("//go:build ignore\n\n"), source...), err
 }
 
-// versionScript hides everything but ndb_* and the functions.
+// versionScript hides everything but ndb_*, the functions, and the entry by which ONNX Runtime calls
+// a library that runs models. That is a pattern, since lld refuses a plain name that is not defined.
 func versionScript(functions []string) []byte {
-	script := []byte("{\n  global:\n    ndb_*;\n")
+	script := []byte("{\n  global:\n    ndb_*;\n    RegisterCustomOp[s];\n")
 	for _, name := range functions {
 		script = fmt.Appendf(script, "    %q;\n", name)
 	}

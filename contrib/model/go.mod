@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/ndbridge/ndbridge v0.0.0-20270102201235-01dc7d56116a
 	github.com/stretchr/testify v1.12.1
-	github.com/yalue/onnxruntime_go v1.27.0
+	github.com/yalue/onnxruntime_go v1.30.0
 	golang.org/x/sys v0.51.0
 )
 

@@ -69,7 +69,7 @@ func TestONNXLibraryIsFound(t *testing.T) {
 func TestOldestONNXRuntime(t *testing.T) {
 	oldest := cmp.Or(os.Getenv("NDBRIDGE_TEST_OLDEST"), filepath.Join(root, "build/envs/oldest"))
 	tests := inNewProcess(t, "NDBRIDGE_ONNXRUNTIME="+installed(t, oldest, onnxLibrary))
-	tests.Args = append(tests.Args, "-test.run=^TestONNX|^TestConformance$/onnx", "-test.skip=NarrowTypes|Headers|IsFound")
+	tests.Args = append(tests.Args, "-test.run=^TestONNX|^TestConformance$/onnx", "-test.skip=NarrowTypes|Headers|IsFound|SessionOptions")
 	output, err := tests.CombinedOutput()
 	require.NoError(t, err, string(output))
 }

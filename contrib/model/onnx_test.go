@@ -71,10 +71,6 @@ func TestONNXRefusals(t *testing.T) {
 		require.ErrorContains(t, errorOf(onnx.Open(cut)), cut)
 		require.Error(t, errorOf(onnx.OpenBytes(whole[:size])))
 	}
-
-	refusal := errors.New("refused")
-	_, err = onnx.Open(modelFile("common.onnx"), onnx.WithSessionOptions(func(*ort.SessionOptions) error { return refusal }))
-	require.ErrorIs(t, err, refusal)
 }
 
 func (f fixture) texts(a *ndarray.Array) []string {
@@ -172,6 +168,10 @@ func TestONNXSessionOptionsTakeEffect(t *testing.T) {
 		return o.SetOptimizedModelFilePath(saved)
 	})))
 	require.FileExists(t, saved)
+
+	refusal := errors.New("refused")
+	_, err := onnx.Open(modelFile("common.onnx"), onnx.WithSessionOptions(func(*ort.SessionOptions) error { return refusal }))
+	require.ErrorIs(t, err, refusal)
 }
 
 func (f fixture) spread(n, index int64) model.Tensors {

@@ -6,12 +6,11 @@ package onnx
 import "C"
 
 import (
-	"errors"
 	"fmt"
-	"sync"
-	"unsafe"
 
 	ort "github.com/yalue/onnxruntime_go"
+
+	"github.com/ndbridge/ndbridge/contrib/model/onnx/internal/wrapper"
 )
 
 // tuning holds the settings whose types exist only with cgo.
@@ -20,7 +19,8 @@ type tuning []func(*ort.SessionOptions) error
 // WithSessionOptions lets configure change ONNX Runtime's other settings, such as its
 // execution providers, before the model is loaded. It exists only where [Open] works.
 //
-// Only this option uses onnxruntime_go. A newer release of that module needs a newer ONNX Runtime.
+// Only this option uses onnxruntime_go. It needs ONNX Runtime 1.25, or a later one if the program
+// has a newer release of that module.
 func WithSessionOptions(configure func(*ort.SessionOptions) error) Option {
 	return func(s *settings) { s.tuning = append(s.tuning, configure) }
 }
@@ -32,38 +32,17 @@ func (t tuning) newOptions() (options *C.OrtSessionOptions, apply func() error, 
 		err = statusError(C.ortCreateSessionOptions(&made))
 		return made, func() error { return nil }, func() { C.ortReleaseSessionOptions(made) }, err
 	}
-	wrapper, err := newWrapper()
+	wrapped, object, err := wrapper.New(libraryPath, libraryRelease)
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, nil, nil, fmt.Errorf("WithSessionOptions: %w", err)
 	}
 	apply = func() error {
 		for _, configure := range t {
-			if err := configure(wrapper); err != nil {
+			if err := configure(wrapped); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	// onnxruntime_go has no call that gives the C object, but the wrapper is only a pointer to it.
-	return *(**C.OrtSessionOptions)(unsafe.Pointer(wrapper)), apply, func() { _ = wrapper.Destroy() }, nil
-}
-
-var startingWrapper sync.Mutex
-
-func newWrapper() (*ort.SessionOptions, error) {
-	if unsafe.Sizeof(ort.SessionOptions{}) != unsafe.Sizeof(uintptr(0)) {
-		return nil, fmt.Errorf("%w: WithSessionOptions with this release of onnxruntime_go", errors.ErrUnsupported)
-	}
-	startingWrapper.Lock()
-	defer startingWrapper.Unlock()
-	if !ort.IsInitialized() {
-		ort.SetSharedLibraryPath(libraryPath)
-		if err := ort.InitializeEnvironment(); err != nil {
-			return nil, fmt.Errorf("WithSessionOptions needs an onnxruntime_go that is no newer than ONNX Runtime %s: %w", libraryRelease, err)
-		}
-	}
-	if theirs := ort.GetVersion(); theirs != libraryRelease {
-		return nil, fmt.Errorf("the program has given onnxruntime_go release %s, not %s: name that library with WithLibrary", theirs, libraryRelease)
-	}
-	return ort.NewSessionOptions()
+	return (*C.OrtSessionOptions)(object), apply, func() { _ = wrapped.Destroy() }, nil
 }

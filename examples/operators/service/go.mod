@@ -10,7 +10,7 @@ require (
 require (
 	github.com/klauspost/compress v1.20.5 // indirect
 	github.com/x448/float16 v0.8.4 // indirect
-	github.com/yalue/onnxruntime_go v1.27.0 // indirect
+	github.com/yalue/onnxruntime_go v1.30.0 // indirect
 	golang.org/x/sys v0.51.0 // indirect
 )
 

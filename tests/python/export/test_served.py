@@ -1,14 +1,12 @@
 """A model with Go operators, exported as ONNX and run by a Go program that links them."""
 
-import os
-import shutil
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 import torch
+from services import WITH_RUNTIME, new_module
 from torch.export import Dim
 
 import projects
@@ -17,9 +15,6 @@ from support import ROOT, run
 
 sys.path.append(str(ROOT / "tests/python/operators"))
 from operator_library import load
-
-EXAMPLE = ROOT / "examples/operators/service"
-WITH_RUNTIME = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
 
 class Model(torch.nn.Module):
@@ -60,10 +55,7 @@ def inputs(rows, columns):
 @pytest.fixture(scope="module")
 def service():
     """Returns a function that runs a model in a Go program."""
-    folder = projects.empty_folder("a service")
-    shutil.copy(ROOT / "tests/python/export/testdata/service/main.go", folder)
-    shutil.copy(EXAMPLE / "go.sum", folder)
-    (folder / "go.mod").write_text((EXAMPLE / "go.mod").read_text().replace("../../..", str(ROOT)))
+    folder = new_module("service")
     link = ["go", "tool", "ndbridge", "link"]
     run(*link, "github.com/ndbridge/ndbridge/tests/python/testdata/ops", cwd=folder)
     refused = run(*link, "github.com/ndbridge/ndbridge/python/go/files", cwd=folder, check=False)

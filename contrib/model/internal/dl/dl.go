@@ -7,6 +7,19 @@ package dl
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdlib.h>
+#ifdef __GLIBC__
+#include <link.h>
+#endif
+
+static const char *own_name(void) {
+  Dl_info own;
+#ifdef __GLIBC__
+  struct link_map *map;
+  return dladdr1(own_name, &own, (void **)&map, RTLD_DL_LINKMAP) ? map->l_name : "";
+#else
+  return dladdr(own_name, &own) ? own.dli_fname : "";
+#endif
+}
 */
 import "C"
 
@@ -59,3 +72,7 @@ func (l Library) fileOf(symbol string) string {
 
 // Close unloads l, if nothing else uses it.
 func (l Library) Close() { C.dlclose(l.handle) }
+
+// OwnName returns the name by which dlopen finds the program or library that holds this code. With
+// glibc, a program's is empty.
+func OwnName() string { return C.GoString(C.own_name()) }
