@@ -6,6 +6,7 @@ import (
 
 	"github.com/ndbridge/ndbridge/internal/checked"
 	"github.com/ndbridge/ndbridge/internal/panics"
+	"github.com/ndbridge/ndbridge/ndarray/internal/helper"
 	"github.com/ndbridge/ndbridge/ndarray/internal/kernel"
 )
 
@@ -43,34 +44,43 @@ func ParallelFor[Index int | int64](n, grain Index, body func(start, end Index))
 	runInParallel(int(workers), int64(ranges), func(i int64) { body(startOf(Index(i)), startOf(Index(i)+1)) })
 }
 
-// runInParallel runs the tasks from 0 to count-1. The caller is one of the workers.
+// runInParallel runs the tasks from 0 to count-1. The caller is one of the workers. It waits for
+// the tasks and not for the helpers, so one that starts late costs nothing.
 func runInParallel(workers int, count int64, task func(int64)) {
 	var (
-		next    atomic.Int64
-		failure atomic.Pointer[panics.Error]
-		helpers sync.WaitGroup
+		next, ended atomic.Int64
+		failure     atomic.Pointer[panics.Error]
+		running     sync.WaitGroup
 	)
-	work := func() {
+	run := func(i int64) {
 		finished := false
 		defer func() {
 			if !finished {
-				next.Store(count)
 				failure.CompareAndSwap(nil, panics.New(recover()))
 			}
+			if ended.Add(1) == count {
+				running.Done()
+			}
 		}()
-		for i := next.Add(1) - 1; i < count; i = next.Add(1) - 1 {
+		if failure.Load() == nil {
 			task(i)
 		}
 		finished = true
 	}
-	for range workers - 1 {
-		helpers.Go(func() {
-			checked.CatchFaults()
-			work()
-		})
+	work := func() {
+		for i := next.Add(1) - 1; i < count; i = next.Add(1) - 1 {
+			run(i)
+		}
 	}
+	running.Add(1)
+	helper.Start(workers-1, func() {
+		checked.CatchFaults()
+		work()
+	})
 	defer func() { // Deferred, since a task may call runtime.Goexit.
-		helpers.Wait()
+		work() // Which leaves tasks to pass over.
+		helper.Poll(helper.WakeTime, func() bool { return ended.Load() == count })
+		running.Wait()
 		if err := failure.Load(); err != nil {
 			panic(err)
 		}

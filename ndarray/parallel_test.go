@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
@@ -69,4 +71,28 @@ func TestParallelForRaisesAWorkersPanicOnceAllHaveEnded(t *testing.T) {
 		require.Regexp(t, `(?s)bad row.*parallel_test\.go`, fmt.Sprint(cause))
 		require.EqualValues(t, 2, ended.Load())
 	}
+}
+
+func TestParallelForEndsWhenABodyExitsItsGoroutine(t *testing.T) {
+	ndarray.SetNumThreads(3)
+	defer ndarray.SetNumThreads(0)
+	cause := make(chan any)
+	go func() {
+		defer func() { cause <- recover() }()
+		ndarray.ParallelFor(100, 1, func(_, _ int) { runtime.Goexit() })
+	}()
+	require.NotNil(t, <-cause)
+}
+
+func TestParallelForWorksUnderSynctest(t *testing.T) {
+	ndarray.SetNumThreads(2)
+	defer ndarray.SetNumThreads(0)
+	synctest.Test(t, func(t *testing.T) {
+		var covered atomic.Int64
+		ndarray.ParallelFor(8, 1, func(start, end int64) {
+			time.Sleep(time.Hour)
+			covered.Add(end - start)
+		})
+		require.EqualValues(t, 8, covered.Load())
+	})
 }

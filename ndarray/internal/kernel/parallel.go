@@ -8,7 +8,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/ndbridge/ndbridge/internal/system"
+	"github.com/ndbridge/ndbridge/ndarray/internal/helper"
 )
 
 var threads atomic.Int64
@@ -46,15 +46,11 @@ func (p *plan) helpers() int {
 	return min(Threads(), p.work()/shareBytes, p.tiles) - 1
 }
 
-// minPollTime is the least that a goroutine polls before it sleeps or ends. Waking a
-// thread takes about as long, and more than a whole copy within the cache.
-const minPollTime = 100 * time.Microsecond
-
 // pollTime is how long a helper polls after a copy: about as long as it takes, since the
 // next one is likely to find its data in the same cores' caches.
 func (p *plan) pollTime() time.Duration {
 	const bytesPerNanosecond = 16
-	return min(max(time.Duration(p.work()/bytesPerNanosecond), minPollTime), 10*minPollTime)
+	return min(max(time.Duration(p.work()/bytesPerNanosecond), helper.WakeTime), 10*helper.WakeTime)
 }
 
 var (
@@ -91,7 +87,7 @@ func (w *workspace) runShared(dst, src unsafe.Pointer, helpers int) {
 	p := &w.plan
 	defer func() { lastCopy.Store(int64(time.Since(epoch))) }()
 	missing := helpers - int(idle.Load())
-	if inBurst := time.Since(epoch)-time.Duration(lastCopy.Load()) < minPollTime; !inBurst {
+	if inBurst := time.Since(epoch)-time.Duration(lastCopy.Load()) < helper.WakeTime; !inBurst {
 		missing = min(missing, p.work()/wakeBytes-1)
 	}
 	if missing <= 0 && idle.Load() == 0 {
@@ -108,45 +104,16 @@ func (w *workspace) runShared(dst, src unsafe.Pointer, helpers int) {
 	j.unfinished.Store(int64(p.tiles))
 	j.running.Lock()
 	latest.Store(j)
-	j.start(missing)
+	idle.Add(int64(max(missing, 0)))
+	helper.Start(missing, func() { help(j) })
 	j.work(w, 0)
 	// A helper that takes longer over its last batch has lost its processor, and can have this one.
-	poll(minPollTime, func() bool { return j.unfinished.Load() == 0 })
+	helper.Poll(helper.WakeTime, func() bool { return j.unfinished.Load() == 0 })
 	j.running.Lock()
 	latest.CompareAndSwap(j, nil)
 	if failure := j.failure.Load(); failure != nil {
 		panic(*failure)
 	}
-}
-
-// start starts more helpers.
-func (j *job) start(count int) {
-	if count <= 0 {
-		return
-	}
-	caller := system.Processor()
-	for range count {
-		idle.Add(1)
-		go func() {
-			// When the other processors are busy, as while torch's workers spin after their
-			// work, Linux wakes a thread on the caller's, where the two would only take turns.
-			system.Leave(caller)
-			help(j)
-		}()
-	}
-	go func() {}() // Go holds back the newest goroutine for this thread, so let that be no helper.
-}
-
-// poll reports whether ready became true in time. It also counts its tries, since
-// the clock stands still under testing/synctest.
-func poll(limit time.Duration, ready func() bool) bool {
-	start := time.Now()
-	for tries := 0; !ready(); tries++ {
-		if time.Since(start) > limit || tries > int(limit/5) {
-			return false
-		}
-	}
-	return true
 }
 
 // help works on j, and then on each job that follows closely and has room.
@@ -162,7 +129,7 @@ func help(j *job) {
 			idle.Add(1)
 		}
 		seen := j
-		if !poll(j.pollTime, func() bool { j = latest.Load(); return j != nil && j != seen }) {
+		if !helper.Poll(j.pollTime, func() bool { j = latest.Load(); return j != nil && j != seen }) {
 			return
 		}
 	}
