@@ -5,18 +5,12 @@ import threading
 
 import jax.numpy as jnp
 import numpy as np
-import operator_library
 import pytest
 import torch
 
 from ndbridge import to_goroutine
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
-
-
-@pytest.fixture(scope="module")
-def ops():
-    return operator_library.load()
 
 
 @pytest.mark.parametrize("library", [np, torch, jnp])

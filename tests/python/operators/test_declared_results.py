@@ -14,11 +14,6 @@ import ndbridge
 pytestmark = pytest.mark.usefixtures("no_leaks")
 
 
-@pytest.fixture(scope="module")
-def ops():
-    return operator_library.load()
-
-
 def floats(*shape, dtype=np.float32):
     return np.random.default_rng(0).standard_normal(shape).astype(dtype)
 

@@ -301,11 +301,6 @@ def test_go_keeps_a_copy_of_an_argument_and_may_not_keep_a_result(go):
     go.drop()
 
 
-@pytest.fixture(scope="module")
-def ops():
-    return load("ops")
-
-
 @pytest.mark.oldest
 @both_ways
 def test_a_python_number_has_first_and_second_derivatives(ops, wrap):

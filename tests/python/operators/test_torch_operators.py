@@ -14,16 +14,6 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 
-@pytest.fixture(scope="module")
-def ops():
-    return operator_library.load()
-
-
-@pytest.fixture(params=["function", "torch.ops"])
-def either(request, ops):
-    return ops if request.param == "function" else torch.ops.ops
-
-
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

@@ -16,16 +16,6 @@ from torch.testing import assert_close
 import projects
 
 
-@pytest.fixture(scope="module")
-def ops():
-    return operator_library.load()
-
-
-@pytest.fixture(params=["function", "torch.ops"])
-def either(request, ops):
-    return ops if request.param == "function" else torch.ops.ops
-
-
 @pytest.fixture(params=["eager", "compiled"])
 def wrap(request):
     return compiled if request.param == "compiled" else lambda function: function
