@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import ctypes
 import io
 import json
 import os
@@ -117,6 +118,8 @@ def formats(size, generator):
 def read_time(load, way, path):
     """Return the time in ns. Opening the source and freeing the result are not counted."""
     with way(path) as source:
+        # A program loads into fresh pages. By chance, glibc may still hold the last round's.
+        ctypes.CDLL(None).malloc_trim(0)
         start = time.perf_counter_ns()
         result = load(source)
         elapsed = time.perf_counter_ns() - start
