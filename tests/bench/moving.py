@@ -14,6 +14,7 @@ the libraries copies 64 MiB with that many threads; a row that partly fits in th
 import argparse
 import itertools
 import math
+import random
 import statistics
 import time
 import warnings
@@ -214,8 +215,8 @@ def random_case(rng):
             return Case(src, dst, shape, tuple(rng.permutation(len(shape)).tolist()))
 
 
-def sweep(count):
-    rng = np.random.default_rng(0)
+def sweep(count, seed):
+    rng = np.random.default_rng(seed)
     cases = [random_case(rng) for _ in range(count)]
     results = [measure_closely(case, 6, SWEEP_TURN) for case in cases]
     rows = []
@@ -225,7 +226,7 @@ def sweep(count):
         figures = [f"{x:.2f}" for x in (statistics.median(ratios), worst)]
         rows.append([str(threads), *figures, str(below), str(cases[ratios.index(worst)])])
     columns = ["Threads", "Median", "Worst", "Below 0.9", "Worst case"]
-    print_table(f"{count} random shapes and permutations, ratio", columns, rows)
+    print_table(f"{count} random shapes and permutations, ratio (seed {seed})", columns, rows)
 
 
 def noise(repeats):
@@ -268,13 +269,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chart", type=Path, default=CHART, help="the SVG file to draw into")
     parser.add_argument("--sweep", type=int, default=150, help="the number of random cases")
+    parser.add_argument("--seed", type=int, default=random.randrange(1 << 32), help="of those")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Casting complex values to real")
     options.chart.parent.mkdir(exist_ok=True)
     draw_chart(large_copies(), options.chart)
     alternating()
     cached_casts()
-    sweep(options.sweep)
+    sweep(options.sweep, options.seed)
     noise(repeats=3)
 
 
