@@ -38,7 +38,7 @@ CALLS = [
         1.3,
     ),
 ]
-PUBLIC_CALLS = [("No gradient, on the road of public calls", "norm(x, x)", "torch.mul(x, x)", 5)]
+PUBLIC_CALLS = [("No gradient, with `NDBRIDGE_PUBLIC_ONLY=1`", "norm(x, x)", "torch.mul(x, x)", 5)]
 # An operator, its arguments' shapes, and its targets by mode: forward, and with backward.
 CASES = [
     ("rms_norm", [(32, 64), (64,)], {}),

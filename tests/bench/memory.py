@@ -86,7 +86,7 @@ def main():
     go = go_times()
     rows = pool_rows(go)
     steps, sizes = resident_over_a_loop()
-    columns = ["Operation", "Time", "Compared with", "Its time", "Ratio", "Target"]
+    columns = ["Operation", "Time", "Compared with", "Its time", "Share", "Target"]
     print_table("Pools and scopes", columns, rows + scope_rows(go))
     print_table("A loader loop with a scope and a pool", steps, [sizes])
 
