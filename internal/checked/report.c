@@ -1,4 +1,6 @@
-// go:build unix
+// clang-format off
+//go:build unix
+// clang-format on
 
 #include "report.h"
 
