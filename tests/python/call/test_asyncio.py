@@ -166,6 +166,7 @@ async def test_a_timeout_stops_an_iterator_that_waits():
 
 @awaited
 async def test_slow_closing_holds_up_neither_the_loop_nor_other_calls():
+    gc.collect()  # Or else an object of an earlier test may be counted.
     closed, task = things.counts()[1], spawn(things.Slow().wait)
     await asyncio.sleep(0.01)
     task.cancel()
@@ -177,6 +178,8 @@ async def test_slow_closing_holds_up_neither_the_loop_nor_other_calls():
     await asyncio.sleep(0.05)
     await to_goroutine(kinds.limit)
     assert things.counts()[1] == closed
+    for _ in range(3):  # The last is for the owner.
+        things.let_one_close()
     await until(lambda: things.counts()[1] == closed + 2)
 
 

@@ -114,15 +114,20 @@ func NewTable() (*Table, error) {
 
 func (t *Table) Close() error { return t.Values.Close() }
 
-// Slow takes a second to close.
+// Slow does not finish closing until LetOneClose is called.
 //
 //ndbridge:export
 type Slow struct{}
 
 func (*Slow) Wait(ctx context.Context) { <-ctx.Done() }
-func (*Slow) Close()                   { time.Sleep(time.Second); closed.Add(1) }
+func (*Slow) Close()                   { <-mayClose; closed.Add(1) }
 
-// Items takes a second to stop.
+var mayClose = make(chan struct{}, 8)
+
+//ndbridge:export
+func LetOneClose() { mayClose <- struct{}{} }
+
+// Items stops as slowly as a Slow closes.
 func (s *Slow) Items() iter.Seq[int] {
 	return func(yield func(int) bool) {
 		defer s.Close()
