@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
+import faulthandler
 import functools
 import json
+import os
+import resource
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -23,6 +25,7 @@ from .source import Source, Tensors, is_tensor, outputs_in
 
 DESCRIPTION = "extra/ndbridge.json"
 FORMAT = 1
+Check = Callable[[Tensors, Tensors], None]  # Raises unless the inputs give the answers.
 
 
 def write(source: Source, path: Path) -> None:
@@ -40,22 +43,15 @@ def write(source: Source, path: Path) -> None:
     check = checker(source, path, description["stateful"])
     check(source.example, source.answers(source.example))
 
-    def is_compiled_right(sizes: Sizes | None) -> bool:
-        with contextlib.suppress(RuntimeError, ValueError):
-            if sizes and lengths.holds(sizes) and (trial := lengths.trial(sizes)):
-                check(*trial)
-                return True
-        return False
-
     # The compiler assumes more of the example's lengths, but mostly just to choose the faster code.
     for fact in lengths.new_assumptions():
-        if not is_compiled_right(lengths.against(fact)):
+        if not passes(check, lengths, lengths.against(fact)):
             lengths.assumptions.append(fact)
     smallest = lengths.smallest_traced()
     if smallest and (trial := lengths.trial(smallest)):
         check(*trial)
     conditions = Conditions(lengths)
-    conditions.allow_short([case for case in short if is_compiled_right(smallest | case)])
+    conditions.allow_short([case for case in short if passes(check, lengths, smallest | case)])
     description["conditions"] = conditions.found
     with zipfile.ZipFile(path, "a") as package:
         top = package.namelist()[0].partition("/")[0]
@@ -87,7 +83,31 @@ def compile_guarded(source: Source, program: torch.export.ExportedProgram, path:
     return {"oneThread": bool(unguarded), "failures": failures}
 
 
-def checker(source: Source, path: Path, stateful: bool) -> Callable[[Tensors, Tensors], None]:
+def passes(check: Check, lengths: Lengths, sizes: Sizes | None) -> bool:
+    """Whether the module takes inputs of these sizes, and check then raises nothing.
+
+    Code may crash at sizes that it was not made for, as an LSTM's does at an empty batch. So a
+    forked child tries them.
+    """
+    if not sizes or not lengths.holds(sizes):
+        return False
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Of threads that the child lacks, and does not use.
+        child = os.fork()
+    if not child:
+        try:
+            faulthandler.disable()
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            torch.set_num_threads(1)  # OpenMP would wait for the parent's team.
+            if trial := lengths.trial(sizes):
+                check(*trial)
+                os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def checker(source: Source, path: Path, stateful: bool) -> Check:
     """Return a function that checks the package's answers, each time from a fresh state."""
     load: Any = functools.partial(torch._inductor.aoti_load_package, str(path))
     load = load if stateful else functools.cache(load)
@@ -164,8 +184,6 @@ def is_traced_right(graph: torch.fx.GraphModule, lengths: Lengths, sizes: Sizes)
     Compiled code trusts those shapes, so it is not safe to try it before this.
     """
     source = lengths.source
-    if not lengths.holds(sizes) or not (trial := lengths.trial(sizes)):
-        return False
 
     class Checked(torch.fx.Interpreter):
         def run_node(self, node: torch.fx.Node) -> Any:
@@ -176,11 +194,8 @@ def is_traced_right(graph: torch.fx.GraphModule, lengths: Lengths, sizes: Sizes)
                         raise ValueError(f"{node} has another shape than it was traced with")
             return result
 
-    inputs, answers = trial
-    try:
-        with source.restored():
-            results = Checked(graph).run(*source.leaves(inputs), enable_io_processing=False)
-            source.check(outputs_in(results), answers)
-    except Exception:
-        return False
-    return True
+    def check(inputs: Tensors, answers: Tensors) -> None:
+        results = Checked(graph).run(*source.leaves(inputs), enable_io_processing=False)
+        source.check(outputs_in(results), answers)
+
+    return passes(check, lengths, sizes)
