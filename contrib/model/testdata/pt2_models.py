@@ -50,6 +50,7 @@ class Guarded(torch.nn.Module):
             "counts": torch.zeros(7).index_add(0, slot, x[:, 1]),
             "quotient": row // divisor + row % divisor,
             "one": self.table.weight[row.max().item()],
+            "padded": torch.nn.functional.pad(sums, (0, -10 % divisor.min().item())),
             "branch": torch.cond(x.sum() > 0, lambda: sums[slot], lambda: -sums[slot]),
             "product": (x @ self.table.weight.T).softmax(-1),
         }

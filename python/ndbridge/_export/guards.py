@@ -12,7 +12,7 @@ import operator
 from typing import Any
 
 import torch
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule, Node
 
 from .source import is_tensor
 
@@ -21,6 +21,8 @@ aten = torch.ops.aten
 # These take (tensor, axis, index, ...), and refuse a negative index.
 ALONG_AXIS = aten.gather, aten.index_select, aten.scatter, aten.scatter_add, aten.scatter_reduce
 DIVISIONS = aten.div, aten.floor_divide, aten.remainder, aten.fmod
+# These take only floats, but the compiler would reduce them to an index or an assertion.
+CHECKED_FLOATS = aten.quantile, aten.nanquantile, aten.binary_cross_entropy
 FIRST_CODE = 7_301_000  # Unlike any number in an assertion of the model's own.
 
 
@@ -32,6 +34,11 @@ def depends_on_values(number: Any) -> bool:
     """Whether an argument is a number that came from a tensor, as by `item`."""
     value = number.meta["val"] if isinstance(number, Node) else number
     return isinstance(value, torch.SymInt) and not value.node.has_hint()
+
+
+def divisor_of(node: Node) -> Any:
+    """The divisor, if the node divides Python numbers."""
+    return node.args[1] if node.target in (operator.floordiv, operator.mod) else None
 
 
 def takes_integers(node: Node) -> bool:
@@ -50,12 +57,14 @@ def calls(module: GraphModule) -> list[tuple[GraphModule, Node]]:
 
 
 def decomposed(program: torch.export.ExportedProgram) -> torch.export.ExportedProgram:
-    """Reduce whatever takes integers to torch's core operators, of which few take indices."""
+    """Reduce whatever may get a bad value to torch's core operators, of which few take indices."""
     table = torch.export.default_decompositions()
-    nodes = [node for _, node in calls(program.graph_module)]
-    integral = {node.target for node in nodes if takes_integers(node)}
+    nodes: list[Any] = [node for _, node in calls(program.graph_module)]
+    risky = {
+        n.target for n in nodes if takes_integers(n) or n.target.overloadpacket in CHECKED_FLOATS
+    }
     # The compiler has better forms of the others. Attention's mask may be of bools.
-    kept = {node.target for node in nodes} - integral | {aten.scaled_dot_product_attention.default}
+    kept = {node.target for node in nodes} - risky | {aten.scaled_dot_product_attention.default}
     for target in kept:
         if target in table:
             del table[target]
@@ -74,8 +83,18 @@ def guard(module: GraphModule) -> tuple[list[str], dict[str, str]]:
             if not Guard(node, failures).insert():
                 unguarded.append(str(node.target))
     for part in {part for part, _ in calls(module)}:
+        guard_numbers(part.graph)
         part.recompile()
     return unguarded, failures
+
+
+def guard_numbers(graph: Graph) -> None:
+    """Guard each division by a Python number that came from a tensor, such as a mask's count."""
+    for node in list(graph.nodes):
+        if depends_on_values(divisor := divisor_of(node)):
+            with graph.inserting_before(node):
+                valid = graph.call_function(operator.ne, (divisor, 0))
+                graph.call_function(aten._assert_scalar.default, (valid, "a division is by zero"))
 
 
 class Guard:
@@ -113,6 +132,10 @@ class Guard:
             given[1] = self.call(aten.logical_and.default, given[1], enough)
         elif kind in DIVISIONS and may_hold_indices(self.node.meta["val"]):
             self.division()
+        elif kind is aten._local_scalar_dense and self.node in map(divisor_of, self.node.users):
+            # torch's own assertions about an item come first, and may divide by it.
+            self.require(valid := self.call(aten.ne.Scalar, given[0], 0), "a division is by zero")
+            given[0] = self.call(aten.where.ScalarOther, valid, given[0], 1)
         else:
             return self.is_harmless()
         self.node.args = tuple(given)
