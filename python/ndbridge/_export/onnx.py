@@ -37,7 +37,7 @@ def write(source: Source, path: Path) -> None:
         exported: Any = torch.onnx.export(
             program, dynamo=True, verbose=False, custom_translation_table=table
         )
-    guard_divisions(exported.model.graph)
+    guard(exported.model.graph)
     name_values(exported.model.graph, source)
     size = sum(value.const_value.nbytes for value in exported.model.graph.initializers.values())
     exported.save(path, external_data=size > LARGEST_FILE)
@@ -48,37 +48,51 @@ def write(source: Source, path: Path) -> None:
         check(*trial)
 
 
-def guard_divisions(graph: Any) -> None:
-    """ONNX Runtime can end the process at an integer division by zero, or of the lowest integer by
-    -1. So each divisor first passes through a node that fails for those, and whose name says why.
-    """
+def guard(graph: Any) -> None:
+    """Put a check before each node at which a bad input would make ONNX Runtime end the process."""
     from onnxscript import ir
 
     for number, node in enumerate(list(graph.all_nodes())):
-        if node.op_type not in ("Div", "Mod") or node.domain:
-            continue
-        dtype = node.outputs[0].dtype or node.inputs[1].dtype
-        if not dtype or not dtype.is_integer() or ir.convenience.get_const_tensor(node.inputs[1]):
-            continue
         tape: Any = ir.tape.Tape()
 
-        def constant(value: Any, dtype: Any = ir.DataType.INT64, tape: Any = tape) -> Any:
-            return tape.op("Constant", [], {"value": ir.tensor(value, dtype)})
+        def wide(value: Any, tape: Any = tape) -> Any:
+            if isinstance(value, ir.Value):
+                return tape.op("Cast", [value], {"to": ir.DataType.INT64})
+            return tape.op("Constant", [], {"value": ir.tensor(value, ir.DataType.INT64)})
 
-        a, b = (tape.op("Cast", [value], {"to": ir.DataType.INT64}) for value in node.inputs)
-        lowest = tape.op("Equal", [a, constant(int(dtype.min))])
-        overflows = tape.op("And", [lowest, tape.op("Equal", [b, constant(-1)])])
-        bad = tape.op("Or", [overflows, tape.op("Equal", [b, constant(0)])])
-        count = tape.op(
-            "ReduceSum", [tape.op("Cast", [bad], {"to": ir.DataType.INT64})], {"keepdims": 0}
-        )
-        name = f"integer division {number} is by zero, or overflows"
-        one = tape.op("Gather", [constant([1], dtype), count], name=name)
-        node.replace_input_with(1, tape.op("Mul", [node.inputs[1], one]))
+        if node.op_type in ("LSTM", "GRU", "RNN"):
+            place, why = 0, f"recurrent layer {number} has an empty input"
+            bad = tape.op("Equal", [tape.op("Size", node.inputs[:1]), wide(0)])
+        elif dtype := risky_division(node):
+            place, why = 1, f"integer division {number} is by zero, or overflows"
+            a, b = map(wide, node.inputs)
+            lowest = tape.op("Equal", [a, wide(int(dtype.min))])
+            overflows = tape.op("And", [lowest, tape.op("Equal", [b, wide(-1)])])
+            bad = tape.op("Or", [overflows, tape.op("Equal", [b, wide(0)])])
+        else:
+            continue
+        # ONNX has no assertion. This fails unless the count is 0, and the error holds its name.
+        count = tape.op("ReduceSum", [wide(bad)], {"keepdims": 0})
+        one = tape.op("Gather", [wide([1]), count], name=why)
+        value = node.inputs[place]
+        node.replace_input_with(place, tape.op("Mul", [value, tape.op("CastLike", [one, value])]))
         for i, added in enumerate(tape.nodes):
-            added.outputs[0].name = f"guard {i} of division {number}"
+            added.outputs[0].name = f"guard {i} of node {number}"
             added.name = added.name or added.outputs[0].name
         node.prepend(tape.nodes)
+
+
+def risky_division(node: Any) -> Any:
+    """Return the dtype of an integer division that may be by 0 or by -1, and otherwise None."""
+    from onnxscript import ir
+
+    if node.op_type not in ("Div", "Mod") or node.domain:
+        return None
+    fixed = ir.convenience.get_const_tensor(node.inputs[1])
+    if fixed is not None and (fixed.numpy() > 0).all():
+        return None
+    dtypes = (value.dtype for value in (*node.outputs, *node.inputs))
+    return next((dtype for dtype in dtypes if dtype and dtype.is_integer()), None)
 
 
 def name_values(graph: Any, source: Source) -> None:
