@@ -59,8 +59,13 @@ class Source:
         if devices := {str(tensor.device) for tensor in held} - {"cpu"}:
             raise ValueError(f"want the module and its inputs on the cpu, got {min(devices)}")
 
+        self._writable = [p for p in module.parameters() if not p.is_inference()]
+        versions = [(p, p._version) for p in self._writable]
         with self.restored():
             results = pytree.tree_flatten_with_path(module(**self.arguments(self.example)))[0]
+        # Few modules write to a parameter, so later runs save only those that this one wrote.
+        self._writable = [p for p, version in versions if p._version != version]
+        with self.restored():
             self.program = torch.export.export(
                 module,
                 (),
@@ -87,7 +92,8 @@ class Source:
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
-        """Undo what a run does to the module's buffers."""
+        """Undo what a run does to the module's buffers and parameters."""
+        parameters = [(p, p._version, p.clone()) for p in self._writable]
         saved = [
             (part, name, buffer, buffer.clone())
             for part in self.module.modules()
@@ -96,6 +102,9 @@ class Source:
         try:
             yield
         finally:
+            for parameter, version, values in parameters:
+                if parameter._version != version:
+                    parameter.copy_(values)
             for part, name, buffer, values in saved:
                 setattr(part, name, buffer)
                 if not torch.equal(buffer, values):
