@@ -1,6 +1,7 @@
 """export_model, short of compiling. contrib/model's tests compile models, and run them from Go."""
 
 import math
+import os
 
 import numpy as np
 import onnxruntime
@@ -10,6 +11,7 @@ from torch.export import Dim
 
 from ndbridge import export_model
 from ndbridge._export import guards
+from ndbridge._export.aoti import passes
 from ndbridge._export.conditions import Conditions
 from ndbridge._export.lengths import Lengths
 from ndbridge._export.source import Source
@@ -76,6 +78,26 @@ def test_onnx_guards_integer_division(tmp_path):
             session.run(None, {"x": np.array([1, x]), "i": np.array([1, i])})
 
 
+def test_onnx_guards_a_constant_divisor_that_overflows(tmp_path):
+    export_model(Function(lambda x: x // -1), tmp_path / "m.onnx", {"x": torch.tensor([7, -7])})
+    with pytest.raises(Exception, match="overflows"):
+        onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": np.array([1, -(2**63)])})
+
+
+@pytest.mark.parametrize("layer", [torch.nn.LSTM, torch.nn.GRU])
+def test_onnx_refuses_a_recurrent_layer_an_empty_batch(layer, tmp_path):
+    module, path = Function(layer(3, 2, batch_first=True)), tmp_path / "m.onnx"
+    export_model(module, path, {"x": torch.randn(4, 2, 3)}, dynamic_shapes={"x": {0: Dim.DYNAMIC}})
+    with pytest.raises(Exception, match="has an empty input"):
+        onnxruntime.InferenceSession(path).run(None, {"x": np.ones((0, 2, 3), np.float32)})
+
+
+def test_a_parameter_that_the_module_writes_is_left_as_it_was(tmp_path):
+    module = torch.nn.Embedding.from_pretrained(torch.full((3, 2), 9.0), max_norm=1.0)
+    export_model(module, tmp_path / "m.onnx", {"input": torch.tensor([1, 2])})
+    assert (module.weight == 9).all()
+
+
 class Counter(torch.nn.Module):
     def __init__(self):
         super().__init__()
@@ -135,6 +157,8 @@ INDEXED = {
     "masked_scatter": lambda x, i: x[0, :3].masked_scatter(i > 1, x[1, :2]),
     "division": lambda x, i: 9 // (i - 99) + i.fmod(i - 99) + i.div(i - 99, rounding_mode="trunc"),
     "division by an item": lambda x, i: i % (i[0] - 99).item(),
+    "a number by an item": lambda x, i: x * (7 % (i[0] - 99).item()),
+    "a number by a count": lambda x, i: x * (7 % i[i == 0].shape[0]),
     "an item as an index": lambda x, i: x[i[0].item()],
     "a branch": lambda x, i: torch.cond(x.sum() > 0, lambda: x[i], lambda: -x[i]),
 }
@@ -151,8 +175,31 @@ def test_a_guard_fails_before_the_operator_does(name):
     assert guards.guard(program.graph_module)[0] == []
     graph = program.module()
     assert torch.equal(graph(x, good), module(x, good))
-    with pytest.raises(RuntimeError, match=r"out of range in|by zero, or|too few|one_hot"):
+    with pytest.raises(RuntimeError, match=r"out of range in|by zero|too few|one_hot"):
         graph(x, torch.tensor([99, 3, 2]))
+
+
+@pytest.mark.parametrize("function", [torch.quantile, torch.nanquantile, F.binary_cross_entropy])
+def test_a_float_that_the_compiler_would_check_is_guarded(function):
+    x, good, module = torch.rand(3), torch.tensor([0, 0.3, 1]), Function(function)
+    program = guards.decomposed(torch.export.export(module, (x, good)))
+    unguarded, failures = guards.guard(program.graph_module)
+    assert not unguarded and torch.allclose(program.module()(x, good), module(x, good))
+    with pytest.raises(RuntimeError) as raised:
+        program.module()(x, torch.tensor([0, 9.0, 1]))
+    assert str(raised.value) in failures.values()
+
+
+def test_a_trial_that_crashes_only_fails():
+    def check(inputs, answers):
+        assert torch.equal(inputs[0] + 1, answers[0])
+        if not len(inputs[0]):
+            os.abort()
+
+    with Source.of(Function(lambda x: x + 1), X, {"x": {0: Dim("n")}}, None) as source:
+        lengths = Lengths(source, source.program)
+        verdicts = [passes(check, lengths, {lengths.symbols[0]: n}) for n in (0, 1, 100_000)]
+    assert verdicts == [False, True, True]
 
 
 def test_what_cannot_be_guarded_is_named():
