@@ -36,6 +36,12 @@ def depends_on_values(number: Any) -> bool:
     return isinstance(value, torch.SymInt) and not value.node.has_hint()
 
 
+def may_be_zero(number: Any) -> bool:
+    """Whether a divisor such as `n - 3` needs a guard. The trials cover a plain length of 0."""
+    value = number.meta["val"] if isinstance(number, Node) else number
+    return isinstance(value, torch.SymInt) and not value.node.expr.is_positive
+
+
 def divisor_of(node: Node) -> Any:
     """The divisor, if the node divides Python numbers."""
     return node.args[1] if node.target in (operator.floordiv, operator.mod) else None
@@ -89,9 +95,9 @@ def guard(module: GraphModule) -> tuple[list[str], dict[str, str]]:
 
 
 def guard_numbers(graph: Graph) -> None:
-    """Guard each division by a Python number that came from a tensor, such as a mask's count."""
+    """Guard each division of Python numbers, such as one by a mask's count."""
     for node in list(graph.nodes):
-        if depends_on_values(divisor := divisor_of(node)):
+        if may_be_zero(divisor := divisor_of(node)):
             with graph.inserting_before(node):
                 valid = graph.call_function(operator.ne, (divisor, 0))
                 graph.call_function(aten._assert_scalar.default, (valid, "a division is by zero"))
@@ -195,7 +201,7 @@ class Guard:
             return
         dtype = self.node.meta["val"].dtype
         if not is_tensor(divisor.meta["val"]):
-            if not depends_on_values(divisor):  # A length, which the trials cover.
+            if not may_be_zero(divisor):
                 return
             divisor = self.call(aten.scalar_tensor.default, divisor, dtype=dtype)
             overload = self.operator._overloadname.replace("Scalar", "Tensor")

@@ -190,6 +190,20 @@ def test_a_float_that_the_compiler_would_check_is_guarded(function):
     assert str(raised.value) in failures.values()
 
 
+@pytest.mark.parametrize(
+    "function", [lambda x: x // (x.numel() - 3), lambda x: x * (7 % (x.numel() - 3))]
+)
+def test_a_divisor_that_comes_from_a_length_is_guarded(function):
+    x, module = torch.arange(5), Function(function)
+    program = guards.decomposed(
+        torch.export.export(module, (x,), dynamic_shapes=[{0: Dim.DYNAMIC}])
+    )
+    guards.guard(program.graph_module)
+    assert torch.equal(program.module()(x), module(x))
+    with pytest.raises(RuntimeError, match="is by zero"):
+        program.module()(x[:3])
+
+
 def test_a_trial_that_crashes_only_fails():
     def check(inputs, answers):
         assert torch.equal(inputs[0] + 1, answers[0])
