@@ -58,9 +58,8 @@ def main():
         ),
     ]
     rows = [row(*case, names, target=1) for case in exchanges]
-    if not driver.SIMULATED:  # It cannot run torch's kernels.
-        launch = "An operator's launch", "affine.transform(x, 2.0)", "torch.mul(x, 2.0)"
-        rows.append(row(*launch, names, target=1.2))
+    launch = "An operator's launch", "affine.transform(x, 2.0)", "torch.mul(x, 2.0)"
+    rows.append(row(*launch, names, target=1.2))
     rows += [row(*case, names, target=1 / 0.95, number=1) for case in transfers]
     title = (
         f"{ndbridge.cuda.device_info().name}, torch {torch.__version__}, CuPy {cupy.__version__}"

@@ -40,7 +40,7 @@ $(OUT)/all_driver.c: $(NVIDIA)/include/cuda.h | $(OUT)
 $(OUT)/libcuda.so.1: $(wildcard $(SIMULATOR)/*.o) $(OUT)/all_driver.c
 	$(CC) $(FLAGS) $^ -lstdc++ -lm -Wl,-z,defs,-soname,$(@F),--version-script=../libcuda/current.map $(LINK)
 
-$(OUT)/libcudart.so.13: $(patsubst %.cc,$(OUT)/%.o,$(wildcard *.cc)) kernels.c $(OUT)/all_runtime.c \
+$(OUT)/libcudart.so.13: $(patsubst %.cc,$(OUT)/%.o,$(wildcard *.cc)) $(OUT)/all_runtime.c \
     exports.map | $(OUT)/libcuda.so.1
 	$(CC) $(FLAGS) $(filter %.o %.c,$^) $(OUT)/libcuda.so.1 -lstdc++ \
 	  -Wl,-z,defs,-soname,$(@F),--version-script=exports.map $(LINK)

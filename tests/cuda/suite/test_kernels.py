@@ -1,15 +1,12 @@
-"""The libraries' own kernels, which only a real GPU can run."""
+"""The libraries' own kernels. The simulator runs CuPy's PTX, and stand-ins for torch's."""
 
 import cupy
 import driver
 import numpy as np
-import pytest
 import torch
 from libraries import CUPY, TORCH, filled, read
 
 import ndbridge
-
-pytestmark = pytest.mark.skipif(driver.SIMULATED, reason="needs a real GPU")
 
 
 def test_kernels_on_both_sides_of_an_exchange(side):
@@ -22,12 +19,16 @@ def test_kernels_on_both_sides_of_an_exchange(side):
         driver.delay(CUPY.stream())
         shared *= 3
         back = ndbridge.from_dlpack(shared)
-    assert (read(back), back.torch().sum().item()) == ({6}, 6 * driver.LENGTH)
+    assert (read(back), set((back.torch() * 2).tolist())) == ({6}, {12})
 
 
-def test_our_strided_copy_agrees_with_cupys():
-    view = cupy.arange(24, dtype="float32").reshape(2, 3, 4).transpose(2, 0, 1)[::-1]
-    assert np.array_equal(ndbridge.from_dlpack(view).contiguous().cupy().get(), view.get())
+def test_our_strided_copy_follows_cupys_kernel(side):
+    def view(library):
+        return library.arange(24, dtype="int32").reshape(2, 3, 4).transpose(2, 0, 1)[::-1]
+
+    with CUPY.on(side):
+        driver.delay(CUPY.stream())
+        assert np.array_equal(ndbridge.from_dlpack(view(cupy)).contiguous().cupy().get(), view(np))
 
 
 def test_our_memory_outlives_a_kernel_on_a_side_stream():

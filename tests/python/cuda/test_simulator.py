@@ -1,6 +1,7 @@
 """The simulated GPU itself: what it catches, what it refuses, and tests/cuda/simulate."""
 
 import ctypes
+import itertools
 import os
 import signal
 
@@ -79,8 +80,8 @@ def use_the_runtime():
 
     runtime = cupy.cuda.runtime
     x, y = torch.arange(4).cuda(), torch.zeros(4, dtype=torch.int64, device="cuda")
-    with pytest.raises(RuntimeError, match="cudaLaunchKernel is not simulated"):
-        x + 1
+    with pytest.raises(RuntimeError, match=r"the kernel reduce_kernel<.* is not simulated"):
+        x.sum()
     with pytest.raises(RuntimeError, match="cudaDeviceGetLimit is not simulated"):
         runtime.deviceGetLimit(0)
     assert x.to("cuda:1").to("cuda:0").tolist() == [0, 1, 2, 3]
@@ -115,10 +116,40 @@ def use_the_runtime():
 
 
 def test_the_runtime_under_torch_and_cupy():
-    assert simulated(use_the_runtime).stderr.splitlines() == [
-        "cudasim: cudaLaunchKernel is not simulated",
-        "cudasim: cudaDeviceGetLimit is not simulated",
-    ]
+    kernel, function = simulated(use_the_runtime).stderr.splitlines()
+    assert kernel.startswith("cudasim: the kernel reduce_kernel<")
+    assert function == "cudasim: cudaDeviceGetLimit is not simulated"
+
+
+def use_torchs_kernels():
+    import driver
+    import torch
+
+    def check(function, x):
+        got, want = function(x.cuda()).cpu(), function(x)
+        torch.testing.assert_close(got, want, rtol=0, atol=0, equal_nan=True)
+
+    floats = [torch.float16, torch.bfloat16, torch.float32]
+    bits = torch.randint(-(1 << 31), 1 << 31, (5000,), generator=torch.manual_seed(1)).int()
+    bits[:2] = torch.tensor([0x3F808000, 0x3F818000])  # Halfway between two of bfloat16's.
+    for source, target in itertools.permutations(floats, 2):
+        check(lambda x, target=target: x.to(target), bits.view(source))
+    for dtype in *floats, torch.float64, torch.int32, torch.int64, torch.uint8, torch.bool:
+        check(lambda x: (x[1:-1].fill_(3), x)[1], torch.zeros(5, dtype=dtype))
+    for dtype in torch.int32, torch.float32:
+        check(lambda x: torch.add(x[1:] * -3, 5, alpha=2), torch.arange(5, dtype=dtype))
+    with pytest.raises(RuntimeError, match=r"the kernel elementwise_kernel<.* is not simulated"):
+        torch.empty(4, device="cuda")[::2].fill_(1)
+    assert driver.violations() == ""
+
+    x = torch.ones(4, device="cuda")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert (x * 2).tolist() != [2] * 4
+    assert "in no order" in driver.violations()
+
+
+def test_the_stand_ins_for_torchs_kernels_agree_with_its_cpu_and_are_ordered():
+    simulated(use_torchs_kernels)
 
 
 ARITHMETIC = """
