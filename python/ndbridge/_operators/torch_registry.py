@@ -131,7 +131,13 @@ class Registration:
         return None if torch_schema.writes_to_another_library(self.go, values) else self._convert
 
     def _convert(self, *values: Any) -> Any:
-        return self._op.visible(*self._to_schema(self.go, values))
+        lent: list[Any] = []
+        converted = self._to_schema(self.go, values, lent)
+        try:
+            return self._op.visible(*converted)
+        finally:
+            if lent:
+                torch_schema.hand_back(lent)
 
 
 def _lowest_entry(go: Operator, general: Callable[..., Any]) -> Callable[..., Any]:

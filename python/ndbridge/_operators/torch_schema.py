@@ -14,7 +14,8 @@ from typing import Any
 
 import torch
 
-from .._core import asarray
+from .._core import _cuda_hand_back, asarray
+from .._frameworks.torch import current_stream
 from .._signature import Value
 from .operator import Operator, holds_tensors, innermost, is_written, map_tensors
 
@@ -156,18 +157,31 @@ def _target(parameter: Value) -> Value:
     return parameter["element"] if parameter["kind"] == "pointer" else parameter
 
 
-def convert(go: Operator, values: Sequence[Any]) -> list[Any]:
-    """Return what a Go function takes as what the schema does, or refuse it as Go would."""
-    return [_convert(go, p, value) for p, value in zip(go.arguments, values, strict=True)]
+def convert(go: Operator, values: Sequence[Any], lent: list[Any] | None = None) -> list[Any]:
+    """Return what a Go function takes as what the schema does, or refuse it as Go would.
+
+    `lent` gets what `hand_back` needs of each tensor on a GPU that is another library's.
+    """
+    return [_convert(go, p, value, lent) for p, value in zip(go.arguments, values, strict=True)]
 
 
-def _convert(go: Operator, parameter: Value, value: Any) -> Any:
+def hand_back(lent: list[Any]) -> None:
+    """Keep those libraries from changing or reusing memory that torch's stream has yet to read."""
+    for item, array, ordinal in lent:
+        _cuda_hand_back(item, array, current_stream(ordinal))
+
+
+def _convert(go: Operator, parameter: Value, value: Any, lent: list[Any] | None) -> Any:
     def tensor(item: Any) -> Any:
         if is_torchs(item):
             return item
+        array = asarray(item)
+        twin = array.torch()
+        if lent is not None and twin.is_cuda:
+            lent.append((item, array, twin.device.index))
         # autograd would not notice a later edit through the other library.
         is_saved = parameter["name"] in go.saved and torch.is_grad_enabled()
-        return asarray(item).torch().clone() if is_saved else asarray(item).torch()
+        return twin.clone() if is_saved else twin
 
     try:
         if value is None and parameter.get("optional"):

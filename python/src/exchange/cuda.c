@@ -102,7 +102,27 @@ static PyObject *relabel(PyObject *module, PyObject *args) {
   return wrap_block(alias);
 }
 
+/* ---- A tensor that another library has worked on for us ---- */
+
+static PyObject *hand_back(PyObject *module, PyObject *args) {
+  TAKE_TURN();
+  (void)module;
+  PyObject *producer, *array;
+  unsigned long long stream;
+  if (!PyArg_ParseTuple(args, "OO!K", &producer, array_type, &array, &stream)) return NULL;
+  ndb_array *block = hold_block(array);
+  if (!block || !(block = order_import_from(block, stream))) return NULL;
+  ndb_cuda_fence *fence = ndb_block_fence(block);
+  if (fence) __atomic_store_n(&fence->busy, 1, __ATOMIC_RELAXED);
+  int status = order_hand_back(producer, block);
+  release_block(block);
+  return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
 PyMethodDef cuda_functions[] = {
+    {"_cuda_hand_back", hand_back, METH_VARARGS,
+     "_cuda_hand_back(producer, array, stream, /)\n--\n\n"
+     "Put a stream's work before the later work on an array, and on the tensor that it shares."},
     {"_cuda_lend", lend, METH_O,
      "_cuda_lend(array, /)\n--\n\nReturn a stream on which the array's address may be used."},
     {"_cuda_adopt", adopt, METH_VARARGS,
