@@ -3,7 +3,11 @@ package cuda
 /*
 #cgo noescape ndb_cuda_begin_stay
 #cgo nocallback ndb_cuda_begin_stay
+#include <pthread.h>
+
 #include "private/cuda_driver.h"
+
+static inline uintptr_t this_thread(void) { return (uintptr_t)pthread_self(); }
 */
 import "C"
 
@@ -21,14 +25,18 @@ var arrayHooks = hooks.Of[*ndarray.Array]()
 // Stream is a queue of work on one GPU. An exported function whose first parameter is one gets its
 // caller's, which is closed when the function returns.
 //
-// A Stream is safe for concurrent use. While it is being
-// captured into a graph, only [Scratch], and a Launch or Use of no Array, join the capture. Its other
-// methods fail, and leave the capture intact. Once it is closed they give [ndarray.ErrClosed]. A failure of the driver is an [ndarray.ErrDevice].
+// A Stream is safe for concurrent use, but a caller's per-thread stream refuses other goroutines.
+// While it is being captured into a graph, only [Scratch], and a Launch or Use of no Array, join the
+// capture. Its other methods fail, and leave the capture intact. Once it is closed they give
+// [ndarray.ErrClosed]. A failure of the driver is an [ndarray.ErrDevice].
 type Stream struct {
 	offersHooks
 	resource
-	owned bool
+	owned  bool
+	thread uintptr // The caller's, if this is its per-thread stream. Elsewhere the handle means another.
 }
+
+func thisThread() uintptr { return uintptr(C.this_thread()) }
 
 func makeStream(dev dlpack.Device, owned bool, find func(own C.CUstream) (C.CUstream, error)) (*Stream, error) {
 	if err := checkIsGPU(dev); err != nil {
@@ -100,6 +108,9 @@ func (s *Stream) do(op string, call func(C.int, C.CUstream) error) error {
 func (s *Stream) doInOrder(op string, call func() error) error {
 	if s == nil {
 		return opError(op, closedError("stream"))
+	}
+	if s.thread != 0 && s.thread != thisThread() {
+		return opError(op, fmt.Errorf("%w: the caller's stream is its thread's own: use it only on the goroutine that got it", ndarray.ErrDevice))
 	}
 	return opError(op, s.hold("stream", call))
 }

@@ -42,6 +42,9 @@ func (hookSet) Visit(dev dlpack.Device, stream uintptr) (*visit, error) { //noli
 	}
 	v := &visit{stream: Stream{resource: resource{device: dev, handle: uintptr(handle)}}, loan: loan{stream: uintptr(handle)}}
 	runtime.LockOSThread()
+	if handle == C.NDB_CU_STREAM_PER_THREAD {
+		v.stream.thread = thisThread()
+	}
 	if err := check(C.ndb_cuda_begin_stay(C.int(dev.ID), &v.outer)); err != nil {
 		runtime.UnlockOSThread()
 		return nil, err
