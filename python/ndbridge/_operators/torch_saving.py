@@ -106,9 +106,10 @@ class Saver:
         for position, source in self._layouts:
             if type(values[position]) is tuple:
                 shape, dtype, device = values[position]
-                # Only a seed is read. On a GPU, zeroing the others would cost a launch.
+                # Only a seed is read. On a GPU, zeroing the others would cost a launch, and
+                # Inductor zeroes an empty tensor that has no axes.
                 make = torch.zeros if (position, source) in self._seeds else torch.empty
-                values[position] = make((), dtype=dtype, device=device).expand(shape)
+                values[position] = make((1,) * len(shape), dtype=dtype, device=device).expand(shape)
         for index in self._unseeded:
             if seeds[index] is not None:
                 first = self._seeds[0][0]
