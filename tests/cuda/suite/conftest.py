@@ -19,6 +19,8 @@ def warm_up():
         with library.side_stream():
             library.convert(ndbridge.from_dlpack(library.filled(0)))
     gc.freeze()  # So that a collection looks at the tests' objects only.
+    yield
+    gc.unfreeze()  # Or Triton reports leaks at exit.
 
 
 def what_is_left(has_collected=False):

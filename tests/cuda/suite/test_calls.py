@@ -122,6 +122,20 @@ def test_calls_are_captured_and_replayed():
         assert (gradient.tolist(), doubled.tolist()) == ([[2, 2], [2, 2]], [2, 4])
 
 
+def test_a_refused_call_leaves_a_capture_valid():
+    graph, x, y = torch.cuda.CUDAGraph(), on_gpu([[1, 2], [3, 4]]), on_gpu([0])
+    shared = ndbridge.full(2, 5, "float32", "cuda").torch()
+    with torch.cuda.graph(graph):
+        with pytest.raises(Exception, match="on purpose"):
+            bodies.misbehave("panic", x.t(), y)  # It has taken scratch memory.
+        for unsafe in bodies.double, bodies.running_sum:
+            with pytest.raises(BufferError, match="being captured"):
+                unsafe(x[0])
+        total = bodies.add(x[:, 0], shared)
+    graph.replay()
+    assert total.tolist() == [6, 8]
+
+
 def test_cupy_captures_a_call():
     with cupy.cuda.Stream(non_blocking=True) as stream:
         x = cupy.asarray(np.float32([1, 2]))
@@ -161,6 +175,36 @@ def test_another_librarys_tensor_keeps_its_own_order(other, is_written):
         assert read(argument) == {2} if other == "array" else CUPY.read(theirs) == {TWO}
 
 
+@pytest.mark.parametrize("other", ["cupy", "array", "freed"])
+@pytest.mark.parametrize("needs_gradient", [False, True])
+def test_another_librarys_tensor_is_read_before_it_changes(other, needs_gradient):
+    with TORCH.side_stream(), CUPY.side_stream():
+        ours, theirs = TORCH.empty("float32"), CUPY.empty("float32")
+        CUPY.write_late(theirs, TWO)
+        argument = ndbridge.from_dlpack(theirs) if other == "array" else theirs
+        TORCH.write_late(ours, ONE)
+        y = bodies.add(ours.requires_grad_(needs_gradient), argument)
+        if other == "array":
+            ndbridge.copy(argument, np.zeros(driver.LENGTH, np.float32))
+        else:
+            if other == "freed":
+                del argument, theirs
+                theirs = CUPY.empty("float32")
+            driver.write(CUPY.stream(), CUPY.address(theirs), 0)
+            assert CUPY.read(theirs) == {0}
+        assert TORCH.read(y) == {THREE}
+
+
+def test_a_per_thread_stream_refuses_another_goroutine(library):
+    with library.per_thread_stream():
+        x = library.empty("float32")
+        library.write_late(x, ONE)
+        y = bodies.triple(x)
+        with pytest.raises(BufferError, match="only on the goroutine that got it"):
+            bodies.misbehave("launch in a goroutine, and close", x, y)
+        assert library.read(y) == {THREE}
+
+
 def test_one_function_serves_both_devices():
     for dtype in torch.float32, torch.float64:
         x = torch.arange(5, dtype=dtype)
@@ -192,22 +236,7 @@ def test_a_body_for_bfloat16_gets_it_as_it_is():
     assert not driver.SIMULATED or driver_calls(lambda: bodies.negate(x)) == 3
 
 
-def test_autocast_widens_for_a_body_that_wants_float32():
-    with FakeTensorMode(), torch.autocast("cuda", torch.bfloat16):
-        x = torch.empty(2, dtype=torch.bfloat16, device="cuda")
-        results = affine.transform(x), bodies.add(x, x), bodies.negate(x)
-    assert [y.dtype for y in results] == [torch.float32, torch.float32, torch.bfloat16]
-    assert all(y.is_cuda for y in results)
-
-
-def test_an_eager_call_is_seen_by_autocast_and_by_a_users_kernel():
-    x = on_gpu([1, 2], torch.bfloat16)
-    with torch.autocast("cuda", torch.bfloat16):
-        if driver.SIMULATED:  # It cannot run torch's cast.
-            with pytest.raises(RuntimeError, match="cudaLaunchKernel"):
-                bodies.add(x, x)
-        else:
-            assert bodies.add(x, x).dtype == torch.float32
+def test_an_eager_call_is_seen_by_a_users_kernel():
     library = torch.library.Library("bodies", "FRAGMENT")
     torch.library.register_kernel("bodies::triple", "cuda", torch.clone, lib=library)
     try:

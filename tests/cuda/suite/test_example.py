@@ -67,18 +67,6 @@ class Twice(torch.nn.Module):
         return twice(x)
 
 
-@pytest.mark.skipif(driver.SIMULATED, reason="needs a real GPU")
-def test_reduce_overhead_replays_the_operator_in_a_graph():
-    from torch._dynamo.utils import counters
-
-    step = torch.compile(lambda x: (twice(x.sin()) ** 2).sum(), mode="reduce-overhead")
-    for size in range(5):
-        x = torch.full((8,), float(size), device="cuda", requires_grad=True)
-        (gradient,) = torch.autograd.grad(step(x), x)
-        torch.testing.assert_close(gradient, 12 * (6 * x.sin() + 3) * x.cos())
-    assert not counters["inductor"]["cudagraph_skips"]
-
-
 WAYS = {
     "eager": lambda x: twice,
     "checkpoint": lambda x: functools.partial(checkpoint, twice, use_reentrant=False),

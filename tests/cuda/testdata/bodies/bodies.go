@@ -4,6 +4,7 @@ package bodies
 import (
 	_ "embed"
 	"errors"
+	"sync/atomic"
 
 	"github.com/ndbridge/ndbridge/ndarray"
 	"github.com/ndbridge/ndbridge/ndarray/cuda"
@@ -20,7 +21,15 @@ func init() {
 	}
 }
 
+var launches atomic.Int64
+
+// Launches counts those that Go has made, which leaves out a graph's replays.
+//
+//ndbridge:export
+func Launches() int64 { return launches.Load() }
+
 func launch[T ndarray.Element](s *cuda.Stream, name string, a, b any, y cuda.Out[T]) error {
+	launches.Add(1)
 	return s.Launch(kernels[name+"_"+ndarray.DTypeOf[T]().String()], cuda.GridFor(y.Len()), a, b, y, y.Len())
 }
 
@@ -48,6 +57,16 @@ func NegateCUDA[T float32 | ndarray.BFloat16](s *cuda.Stream, x cuda.In[T], y cu
 	return launch(s, "negate", x, x, y)
 }
 
+//ndbridge:backward Negate
+func NegateBackward[T float32 | float64](yGrad ndarray.In[T], xGrad ndarray.Out[T]) {
+	Negate(yGrad, xGrad)
+}
+
+//ndbridge:cuda NegateBackward
+func NegateBackwardCUDA[T float32 | ndarray.BFloat16](s *cuda.Stream, yGrad cuda.In[T], xGrad cuda.Out[T]) error {
+	return NegateCUDA(s, yGrad, xGrad)
+}
+
 // Sum runs only on a GPU, and has an argument that stays on the host.
 //
 //ndbridge:export repeats=[] first=[n] others=[n] -> y=[n]
@@ -69,6 +88,11 @@ func Triple(s *cuda.Stream, x cuda.In[float32], y cuda.Out[float32]) error {
 	return cuda.Scratch(s, x.Len(), func(double cuda.Out[float32]) error {
 		return errors.Join(launch(s, "add", x, x, double), launch(s, "add", double, x, y))
 	})
+}
+
+//ndbridge:backward Triple
+func TripleBackward(s *cuda.Stream, yGrad cuda.In[float32], xGrad cuda.Out[float32]) error {
+	return Triple(s, yGrad, xGrad)
 }
 
 // Double works on ndbridge's own stream.
@@ -93,6 +117,7 @@ func DoubleOn(s *cuda.Stream, x, y *ndarray.Array) error {
 	}
 	defer packed.Close()
 	n := x.NumElements()
+	launches.Add(1)
 	return s.Launch(kernels["add_float32"], cuda.GridFor(n), packed, packed, y, n)
 }
 
