@@ -64,7 +64,7 @@ def built(tmp_path_factory):
 def test_the_python_suite(built):
     env = environment(ROOT / "python", built, ROOT / "examples/cuda", NDBRIDGE_HAS_EXAMPLE="1")
     output = run(sys.executable, "-m", "pytest", "-q", "-rs", CUDA / "suite", env=env).stdout
-    assert skipped(output) == {"test_kernels", "test_jax", "test_example"}
+    assert skipped(output) == {"test_jax", "test_compiled"}
 
 
 def test_the_example_from_c(built):
@@ -93,6 +93,8 @@ def test_the_bundle_passes_with_the_real_jax(tmp_path):
     output = run(tmp_path / "bundle/run", env=env, cwd=tmp_path).stdout
     assert re.search(r"^\d{3} passed", output, re.MULTILINE)
     assert set(re.findall(r"^SKIPPED .*: (.*)", output, re.MULTILINE)) == {"needs a real GPU"}
+    assert re.search(r"^== JAX\n[^=]*=.*^\d\d passed", output, re.MULTILINE | re.DOTALL)
+    assert "An operator's launch" in output
     assert "Pinned download" in output
     assert output.endswith("All passed.\n")
 
