@@ -43,12 +43,16 @@ func TestABufferServesAgainOnlyIfNoArrayHasSeenIt(t *testing.T) {
 	b.Release()
 	defer emptyBlock(64).Release()
 	require.Equal(t, []any{id, 0}, []any{a.BufferID(), a.UseCount()})
-	if !checked.On {
-		require.Zero(t, testing.AllocsPerRun(100, func() {
-			emptyBlock(64).Release()
-			emptyBlock(500).Release()
-		}))
+}
+
+func TestBlocksAreAllocatedWithoutTheGoHeap(t *testing.T) {
+	if checked.On {
+		t.Skip("the checked mode records where each buffer was made")
 	}
+	require.Zero(t, testing.AllocsPerRun(100, func() {
+		emptyBlock(64).Release()
+		emptyBlock(500).Release()
+	}))
 }
 
 func TestATrackedBufferLeavesTheReportAtOnce(t *testing.T) {
