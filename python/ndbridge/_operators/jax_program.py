@@ -27,6 +27,12 @@ _TARGET = "ndbridge"
 _INTERFACES = [(0, 8), (0, 9, 2)]
 # What stands for a 64-bit dtype unless jax_enable_x64 is set.
 NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
+# JAX 0.12 deprecates the class, and has this function in its place.
+_is_on_one_device: Callable[[Any], bool] = getattr(
+    jax.sharding,
+    "is_single_device_sharding",
+    lambda sharding: isinstance(sharding, jax.sharding.SingleDeviceSharding),
+)
 
 _put_batched = jax_private.find("put_batched")
 
@@ -76,7 +82,7 @@ def needs_xla(tensor: Any) -> bool:
     """Return whether Go cannot simply read a tensor: it is traced, or is on a mesh."""
     if isinstance(tensor, Tracer) or not isinstance(tensor, jax.Array):
         return isinstance(tensor, Tracer)
-    return not isinstance(tensor.sharding, jax.sharding.SingleDeviceSharding)
+    return not _is_on_one_device(tensor.sharding)
 
 
 # ---- Eager calls ----
@@ -85,7 +91,7 @@ def needs_xla(tensor: Any) -> bool:
 @functools.cache
 def cpu_of(sharding: Any) -> Any:
     """Return the device of a sharding, if it is just one CPU."""
-    if not isinstance(sharding, jax.sharding.SingleDeviceSharding):
+    if not _is_on_one_device(sharding):
         return None
     device: Any = next(iter(sharding.device_set))
     return device if device.platform == "cpu" else None

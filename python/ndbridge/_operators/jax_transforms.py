@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterator, MutableMapping, MutableSequence, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, MutableSequence, Sequence
 from typing import Any
 
 import jax
@@ -57,8 +57,13 @@ def _with_hint(error: TypeError) -> TypeError:
     return error
 
 
+def _is_opaque(value: Any) -> bool:
+    """Tell an iterable that JAX cannot look into. From 0.12 on, it wants such leaves named."""
+    return isinstance(value, Iterable) and not isinstance(value, (list, tuple, dict))
+
+
 def _is_traced(value: Any) -> bool:
-    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(value))
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(value, _is_opaque))
 
 
 def _apply(go: Operator, values: Sequence[Any]) -> list[Any]:
@@ -89,7 +94,8 @@ def _snapshot(parameter: Value, value: Any) -> Any:
 
     if holds_tensors(parameter) or innermost(parameter)["kind"] in ("object", "callback"):
         return value
-    return jax.tree.map(copied, list(value) if isinstance(value, Iterator) else value)
+    listed = list(value) if isinstance(value, Iterator) else value
+    return jax.tree.map(copied, listed, is_leaf=_is_opaque)
 
 
 def _check(go: Operator, values: Sequence[Any], is_traced: bool) -> None:
@@ -100,7 +106,7 @@ def _check(go: Operator, values: Sequence[Any], is_traced: bool) -> None:
                 f"{where}: JAX is tracing this value, but it must be known when the call is "
                 "compiled. List it in jit's static_argnames, or make it a tensor in Go"
             )
-        written = jax.tree.leaves(value) if is_written(parameter) else []
+        written = jax.tree.leaves(value, _is_opaque) if is_written(parameter) else []
         if any(is_traced or isinstance(tensor, jax.Array) for tensor in written):
             raise TypeError(
                 f"{where}: Go writes this Out in place, but JAX's arrays are immutable. Declare "
