@@ -74,8 +74,21 @@ def decomposed(program: torch.export.ExportedProgram) -> torch.export.ExportedPr
     for target in kept:
         if target in table:
             del table[target]
+    for target in aten.index_add, aten.index_add_, aten.index_copy, aten.index_copy_:
+        if target.default in table:
+            table[target.default] = refusing_negatives(table[target.default])
     result: torch.export.ExportedProgram = program.run_decompositions(table)
     return result
+
+
+def refusing_negatives(decompose: Any) -> Any:
+    """torch refuses a negative index, but the index_put that it reduces to counts from the end."""
+
+    def strict(tensor: Any, axis: int, index: Any, *rest: Any, **options: Any) -> Any:
+        index = torch.where(index < 0, torch.iinfo(index.dtype).max, index)
+        return decompose(tensor, axis, index, *rest, **options)
+
+    return strict
 
 
 def guard(module: GraphModule) -> tuple[list[str], dict[str, str]]:

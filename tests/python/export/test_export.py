@@ -204,6 +204,17 @@ def test_a_divisor_that_comes_from_a_length_is_guarded(function):
         program.module()(x[:3])
 
 
+@pytest.mark.parametrize("name", ["index_add", "index_add_", "index_copy", "index_copy_"])
+def test_a_negative_index_is_refused_where_torch_refuses_it(name):
+    module = Function(lambda x, i: getattr(x * 2, name)(0, i, x[:2]))
+    x, good = torch.arange(4.0), torch.tensor([3, 0])
+    program = guards.decomposed(torch.export.export(module, (x, good)))
+    assert guards.guard(program.graph_module)[0] == []
+    assert torch.equal(program.module()(x, good), module(x, good))
+    with pytest.raises(RuntimeError, match="out of range in"):
+        program.module()(x, torch.tensor([-1, 0]))
+
+
 def test_a_trial_that_crashes_only_fails():
     def check(inputs, answers):
         assert torch.equal(inputs[0] + 1, answers[0])
