@@ -72,7 +72,8 @@ func (l *Loan) End() {
 }
 
 // Output returns an array over memory that an engine has made, and sees that free is
-// called once, even if it fails. The array counts towards the memory limit. If the memory lies in an input, the array is a copy.
+// called once, even if it fails. The array counts towards the memory limit. If the memory
+// lies in an input, the array is a copy.
 func (l *Loan) Output(data unsafe.Pointer, shape, strides []int64, dtype dlpack.DType, free func()) (*ndarray.Array, error) {
 	at := uintptr(data)
 	i := slices.IndexFunc(l.inputs, func(in lentInput) bool { return in.start <= at && at < in.end })
@@ -155,11 +156,6 @@ func reach(shape, strides []int64, dtype dlpack.DType) int64 {
 func emptyStrided(shape, strides []int64, dtype dlpack.DType) (*ndarray.Array, error) {
 	if strides == nil {
 		return ndarray.Empty(shape, dtype, dlpack.CPU())
-	}
-	for axis, stride := range strides {
-		if stride == 0 && shape[axis] > 1 && !slices.Contains(shape, 0) {
-			return nil, fmt.Errorf("%w: the model was made for an input that repeats along axis %d, with strides %v", ndarray.ErrShape, axis, strides)
-		}
 	}
 	flat, err := ndarray.Empty([]int64{reach(shape, strides, dtype)}, dlpack.Uint8, dlpack.CPU())
 	if err != nil {
