@@ -24,7 +24,7 @@ def write(source: Source, path: Path) -> None:
         raise ValueError(f"ONNX cannot have an input and an output named {min(shared)!r}")
     os.environ["ORT_DISABLE_TELEMETRY"] = os.environ.get("ORT_DISABLE_TELEMETRY") or "1"
 
-    program = source.program.run_decompositions({})
+    program = source.program.run_decompositions({torch.ops.aten.div.Tensor_mode: divide_exactly})
     if state := program.graph_signature.buffers_to_mutate:
         raise ValueError(
             f"the module writes to its buffer {min(state.values())!r}, and ONNX keeps no state: "
@@ -46,6 +46,13 @@ def write(source: Source, path: Path) -> None:
     check(source.example, source.answers(source.example))
     if (smallest := lengths.smallest_traced()) and (trial := lengths.trial(smallest)):
         check(*trial)
+
+
+def divide_exactly(a: Any, b: Any, *, rounding_mode: str | None = None) -> Any:
+    """torch's exporter would truncate a quotient of integers by way of float32."""
+    if rounding_mode != "trunc" or torch.result_type(a, b).is_floating_point:
+        return NotImplemented
+    return (a - torch.fmod(a, b)) // b
 
 
 def guard(graph: Any) -> None:

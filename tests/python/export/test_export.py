@@ -78,6 +78,18 @@ def test_onnx_guards_integer_division(tmp_path):
             session.run(None, {"x": np.array([1, x]), "i": np.array([1, i])})
 
 
+def test_onnx_divides_large_integers_exactly(tmp_path):
+    def quotients(x, i):
+        pairs = (x, i), (x, -7), (x.int(), 3), (i.float(), 2)
+        return [torch.div(a, b, rounding_mode="trunc") for a, b in pairs]
+
+    x, i = torch.tensor([2**24 + 1, 2**63 - 1, -(2**62) - 5]), torch.tensor([1, -10, 3])
+    export_model(Function(quotients), tmp_path / "m.onnx", {"x": i + 20, "i": i})
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    got = session.run(None, {"x": x.numpy(), "i": i.numpy()})
+    assert [each.tolist() for each in got] == [each.tolist() for each in quotients(x, i)]
+
+
 def test_onnx_guards_a_constant_divisor_that_overflows(tmp_path):
     export_model(Function(lambda x: x // -1), tmp_path / "m.onnx", {"x": torch.tensor([7, -7])})
     with pytest.raises(Exception, match="overflows"):
