@@ -97,6 +97,30 @@ def cpu_of(sharding: Any) -> Any:
     return device if device.platform == "cpu" else None
 
 
+def home_of(tensor: Any) -> Any:
+    """Return the one device that an array is committed to, or None. It matters only with a GPU."""
+    if not isinstance(tensor, jax.Array) or needs_xla(tensor) or not tensor.committed:
+        return None
+    return None if jax.default_backend() == "cpu" else next(iter(tensor.sharding.device_set))
+
+
+def _together(go: Operator, values: Sequence[Any]) -> Sequence[Any]:
+    """Move the uncommitted arrays to the device of a committed one, as JAX's own functions do."""
+    passed = go.tensors(values)
+    # Beside tensors that are meant for a GPU, the others stay on the host.
+    movable = [pair for pair in passed if pair[0].get("on_gpu")] or passed
+    home = next(filter(None, (home_of(tensor) for _, tensor in movable)), None)
+    if home is None:
+        return values
+
+    def move(parameter: Value, tensor: Any) -> Any:
+        is_free = isinstance(tensor, jax.Array) and not tensor.committed
+        is_movable = is_free and any(parameter is p for p, _ in movable)
+        return jax.device_put(tensor, home) if is_movable else tensor
+
+    return go.map(values, move)
+
+
 def run_now(go: Operator, values: Sequence[Any], *, is_whole: bool) -> Any:
     """Call Go on arrays that are each on one device."""
     on_cpu = []
@@ -107,7 +131,7 @@ def run_now(go: Operator, values: Sequence[Any], *, is_whole: bool) -> Any:
         on_cpu.append(tensor)
         return np.asarray(tensor)
 
-    passed = go.map(values, readable)
+    passed = go.map(_together(go, values), readable)
     return run_on_cpu(go, passed, on_cpu, is_whole=is_whole)
 
 

@@ -130,6 +130,7 @@ def _differentiable(go: Operator, values: Sequence[Any], mesh: Any) -> list[Any]
         go.arguments[i]["name"]: others.pop(go.arguments[i]["name"]) for i in go.tensor_positions
     }
     layouts = jax.tree.map(lambda tensor: layout_of(tensor.shape, tensor.dtype), arguments)
+    homes = jax.tree.map(lambda _: None, arguments)  # Where an eager gradient belongs.
 
     @jax.custom_vjp
     def function(tensors: _Named) -> _Named:
@@ -142,6 +143,7 @@ def _differentiable(go: Operator, values: Sequence[Any], mesh: Any) -> list[Any]
 
     def forward(primals: _Named) -> tuple[_Named, tuple[_Named, _Named]]:
         tensors = jax.tree.map(lambda primal: jnp.asarray(primal.value), primals)
+        homes.update(jax.tree.map(jax_program.home_of, tensors))
         results = function(tensors)
         saved = {name: value for name, value in (tensors | results).items() if name in go.saved}
         # Only its keys matter: they are part of the pytree, so they are never traced.
@@ -152,7 +154,7 @@ def _differentiable(go: Operator, values: Sequence[Any], mesh: Any) -> list[Any]
 
     def backward(residuals: tuple[_Named, _Named], seeds: _Named) -> tuple[_Named]:
         saved, perturbed = residuals
-        grads = _gradients(go, others | saved, layouts, seeds, list(perturbed))
+        grads = _gradients(go, others | saved, layouts, homes, seeds, list(perturbed))
         return ({name: grads.get(name) for name in layouts},)
 
     function.defvjp(forward, backward, symbolic_zeros=True)
@@ -170,7 +172,7 @@ def _conjugate(tensor: Any) -> Any:
 
 
 def _gradients(
-    go: Operator, saved: _Named, layouts: _Named, seeds: _Named, perturbed: list[str]
+    go: Operator, saved: _Named, layouts: _Named, homes: _Named, seeds: _Named, perturbed: list[str]
 ) -> _Named:
     """Return the gradients of the arguments, given the seeds: those of the results."""
     used = [name for name, seed in seeds.items() if not _is_zero(seed)]
@@ -186,7 +188,9 @@ def _gradients(
                 _conjugate(jnp.asarray(seed)) if name in used else jnp.zeros(seed.shape, seed.dtype)
             )
         if parameter["kind"] == "like":
-            return jax.tree.map(jnp.zeros_like, layouts[name])
+            return jax.tree.map(
+                lambda layout, home: jnp.zeros_like(layout, device=home), layouts[name], homes[name]
+            )
         return saved[name]
 
     grads = _apply(backward, [argument(p) for p in backward.arguments])

@@ -121,6 +121,7 @@ class Operator:
                 "kind": "like",
                 "source": like,
                 "optional": forward.parameters[like].get("optional", False),
+                "on_gpu": forward.parameters[like].get("on_gpu", False),
             }
             for like in (result["like"] for result in self.declared)
             if like not in named

@@ -90,9 +90,10 @@ struct Driver {
   }
 
   // A stream that is about to be used, with the order that the legacy stream implies.
-  Stream &ordered(uintptr_t handle) {
+  Stream &ordered(uintptr_t handle, bool may_be_foreign = false) {
     Stream &s = stream(handle);
-    if (s.device != current()) misuse(invalid_handle, "a stream of another context");
+    if (s.device != current() && !may_be_foreign)
+      misuse(invalid_handle, "a stream of another context");
     uintptr_t legacy_id = legacy[s.device];
     if (s.id == legacy_id) {
       for (auto &[id, other] : schedule.streams) {

@@ -302,8 +302,10 @@ CUresult cuStreamDestroy_v2(CUstream stream) {
 }
 CUresult cuStreamQuery(CUstream stream) { CALL(await_stream(stream, false)); }
 CUresult cuStreamSynchronize(CUstream stream) { CALL(await_stream(stream, true)); }
+// The current context may be the event's, as it is when XLA exports a copy from another GPU.
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
-  CALL(wait_for(driver.ordered(stream), driver.event(event)));
+  CALL(Event &e = driver.event(event);
+       wait_for(driver.ordered(stream, e.device == driver.current()), e));
 }
 CUresult cuLaunchHostFunc(CUstream stream, void (*function)(void *), void *data) {
   CALL(queue_callback(driver.ordered(stream), function, data));

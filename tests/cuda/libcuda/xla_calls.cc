@@ -18,6 +18,15 @@ CUresult cuMemMap(CUdeviceptr, size_t, size_t, uint64_t, uint64_t) { CALL(); }
 CUresult cuMemUnmap(CUdeviceptr, size_t) { UNDO(); }
 CUresult cuMemSetAccess(CUdeviceptr, size_t, const void *, size_t) { CALL(); }
 
+// For a copy between GPUs.
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute which, CUdeviceptr at) {
+  return call(__func__, [&] {
+    Allocation *a = memory.find(at);
+    if (!a || which != NDB_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) throw Failure{invalid_value};
+    *static_cast<int *>(value) = a->device;
+  });
+}
+
 CUresult cuDeviceGetPCIBusId(char *text, int size, CUdevice of) {
   CALL(snprintf(text, size, "0000:%02x:00.0", driver.ordinal(of) + 1));
 }

@@ -74,11 +74,22 @@ def put(values, ordinal=0):
     return jax.device_put(np.asarray(values, np.float32), jax.devices()[ordinal])
 
 
+@pytest.fixture
+def eager_zeros(monkeypatch):
+    """An eager vjp makes zeros with a kernel of XLA's, which the simulator cannot run."""
+    if driver.SIMULATED:
+        monkeypatch.setattr(
+            jax.numpy,
+            "zeros_like",
+            lambda like, device=None: jax.device_put(np.zeros(like.shape, like.dtype), device),
+        )
+
+
 @needs_wheel
 @pytest.mark.parametrize("ordinal", [0, -1], ids=["first gpu", "last gpu"])
 @pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
 @pytest.mark.parametrize("kind", ["gpu body", "default stream", "staged"])
-def test_an_operator_and_its_gradient(kind, transform, ordinal):
+def test_an_operator_and_its_gradient(kind, transform, ordinal, eager_zeros):
     import affine
     import bodies
 
@@ -92,13 +103,32 @@ def test_an_operator_and_its_gradient(kind, transform, ordinal):
         y, pull_back = jax.vjp(function, x)
         return y, *pull_back(seed)
 
-    x, seed = put([1, 2], ordinal), put([1, 10], ordinal)
-    if transform is not jax.jit and driver.SIMULATED:  # An eager vjp launches XLA's own kernels.
-        results, want = [function(x)], want[:1]
-    else:
-        results = transform(both)(x, seed)
+    results = transform(both)(put([1, 2], ordinal), put([1, 10], ordinal))
     assert [np.asarray(result).tolist() for result in results] == want
     assert {result.device for result in results} == {jax.devices()[ordinal]}
+
+
+@needs_wheel
+@pytest.mark.parametrize("platform", ["gpu", "cpu"])
+def test_an_uncommitted_array_follows_a_committed_one(platform, eager_zeros):
+    import affine
+    import bodies
+
+    home = jax.devices(platform)[-1]
+    x, free = jax.device_put(np.float32([1, 2]), home), jax.device_put(np.float32([1, 10]))
+    _, pull_back = jax.vjp(lambda x: affine.transform(x, 2), x)
+    results = bodies.add(free, x), *pull_back(free)
+    assert [np.asarray(result).tolist() for result in results] == [[2, 12], [2, 20]]
+    assert {result.device for result in results} == {home}
+
+
+@needs_wheel
+def test_an_argument_for_the_host_stays_there():
+    import bodies
+
+    repeats = jax.device_put(np.int32(2), jax.devices("cpu")[0])
+    y = bodies.sum(repeats, jax.device_put(np.float32([1])), [put([3], -1)])
+    assert (np.asarray(y).tolist(), y.device) == ([7], jax.devices()[-1])
 
 
 @needs_wheel
