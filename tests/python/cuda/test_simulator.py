@@ -82,6 +82,8 @@ def use_the_runtime():
     x, y = torch.arange(4).cuda(), torch.zeros(4, dtype=torch.int64, device="cuda")
     with pytest.raises(RuntimeError, match=r"the kernel reduce_kernel<.* is not simulated"):
         x.sum()
+    with pytest.raises(RuntimeError, match="the PTX instruction"):
+        cupy.from_dlpack(x).sum()
     with pytest.raises(RuntimeError, match="cudaDeviceGetLimit is not simulated"):
         runtime.deviceGetLimit(0)
     assert x.to("cuda:1").to("cuda:0").tolist() == [0, 1, 2, 3]
@@ -116,7 +118,7 @@ def use_the_runtime():
 
 
 def test_the_runtime_under_torch_and_cupy():
-    kernel, function = simulated(use_the_runtime).stderr.splitlines()
+    kernel, *_, function = simulated(use_the_runtime).stderr.splitlines()
     assert kernel.startswith("cudasim: the kernel reduce_kernel<")
     assert function == "cudasim: cudaDeviceGetLimit is not simulated"
 
