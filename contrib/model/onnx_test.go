@@ -42,6 +42,14 @@ func TestONNXCorners(t *testing.T) {
 	require.Equal(t, []int64{1, 0}, outputs["where"].Shape())
 }
 
+func TestONNXReturnsAnInputThatOverlapsAnother(t *testing.T) {
+	f := newFixture(t)
+	m, whole := f.opened(onnx.Open(modelFile("second.onnx"))), f.counting(0, 4)
+	outputs := f.run(m, model.Tensors{"a": f.own(whole.Slice(0, 0, 2, 1)), "b": whole})
+	require.Equal(t, []float32{0, 1, 2, 3}, values[float32](outputs["b"]))
+	require.NotEqual(t, address(whole), address(outputs["b"]))
+}
+
 func TestONNXStopsARunWhenTheContextEnds(t *testing.T) {
 	f := newFixture(t)
 	m := f.opened(onnx.Open(modelFile("loop.onnx")))

@@ -140,7 +140,8 @@ func (g *gpu) output(c *call, t *C.ndb_ort_tensor, free func()) (*ndarray.Array,
 	held := c.onGPU
 	for i := range c.tensors[:c.inputs] {
 		if in := &c.tensors[i]; in.gpu != nil {
-			if in.bytes > 0 && uintptr(in.gpu_data) == uintptr(t.data) {
+			// Two inputs may start at one address.
+			if in.bytes > 0 && uintptr(in.gpu_data) == uintptr(t.data) && in.dtype == t.dtype && slices.Equal(shapeOf(in), shapeOf(t)) {
 				free()
 				return held[0].Clone()
 			}

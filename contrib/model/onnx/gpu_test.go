@@ -28,6 +28,13 @@ import (
 //go:embed testdata/moves.onnx
 var moves []byte
 
+// both is this, with the same header:
+//
+//	both (float[?] a, float[?] b) => (float[?] b, float[?] c, float[?] d) { c = Identity(a) d = Identity(b) }
+//
+//go:embed testdata/both.onnx
+var both []byte
+
 var gpu = dlpack.CUDA(0)
 
 type fixture struct {
@@ -111,6 +118,19 @@ func TestGPUTakesInputsFromAnywhere(t *testing.T) {
 	require.Equal(t, []int64{0, 4}, f.run(empty, f.own(ndarray.FromSlice([]int64{0, 4})))["wide"].Shape())
 	_, err := f.Model.Run(t.Context(), model.Tensors{"x": host, "shape": f.own(ndarray.FromSlice([]int64{3, 3}))})
 	require.ErrorIs(t, err, model.ErrFailed)
+}
+
+func TestGPUReturnsAnInputThatOverlapsAnother(t *testing.T) {
+	f := newFixture(t)
+	m, err := onnx.OpenBytes(both, onnx.WithDevice(gpu))
+	require.NoError(t, err)
+	defer m.Close()
+	whole := f.own(f.own(ndarray.FromSlice(eight)).To(gpu))
+	outputs, err := m.Run(t.Context(), model.Tensors{"a": f.own(whole.Slice(0, 0, 4, 1)), "b": whole})
+	require.NoError(t, err)
+	defer outputs.Close()
+	require.NoError(t, whole.Fill(0))
+	require.Equal(t, eight, f.elements(outputs["b"]))
 }
 
 func TestGPUServesManyGoroutines(t *testing.T) {

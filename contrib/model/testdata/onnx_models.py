@@ -29,6 +29,7 @@ GRAPHS = {
             half = Cast<to = 10>(moved)
             where = NonZero(x)
         }""",
+    "second": "(float[?] a, float[?] b) => (float[?] b, float[?] c) { c = Identity(a) }",
     "loop": """(int64 n) => (int64 total) <bool go = {1}, int64 zero = {0}> {
             total = Loop(n, go, zero) <body = step (int64 i, bool more, int64 before)
                 => (bool again, int64 after) { again = Identity(more) after = Add(before, i) }>

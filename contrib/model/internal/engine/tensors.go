@@ -76,9 +76,14 @@ func (l *Loan) End() {
 // lies in an input, the array is a copy.
 func (l *Loan) Output(data unsafe.Pointer, shape, strides []int64, dtype dlpack.DType, free func()) (*ndarray.Array, error) {
 	at := uintptr(data)
-	i := slices.IndexFunc(l.inputs, func(in lentInput) bool { return in.start <= at && at < in.end })
+	var within lentInput // Inputs may overlap, so it is the one that reaches furthest.
+	for _, in := range l.inputs {
+		if in.start <= at && at < in.end && in.end > within.end {
+			within = in
+		}
+	}
 	alloc := &lender{data: data, strides: slices.Clone(strides), free: free}
-	if i < 0 {
+	if within.array == nil {
 		return alloc.array(memory.Limited(alloc, dlpack.CPU()), shape, dtype, dlpack.CPU())
 	}
 	a, err := alloc.array(alloc, shape, dtype, dlpack.CPU())
@@ -86,8 +91,8 @@ func (l *Loan) Output(data unsafe.Pointer, shape, strides []int64, dtype dlpack.
 		return nil, err
 	}
 	defer a.Close()
-	if at+uintptr(reach(shape, a.Strides(), dtype)) > l.inputs[i].end {
-		return nil, fmt.Errorf("%w: it is a view %v of an input %v, which is too short for it", ndarray.ErrShape, a.Shape(), l.inputs[i].array.Shape())
+	if at+uintptr(reach(shape, a.Strides(), dtype)) > within.end {
+		return nil, fmt.Errorf("%w: it is a view %v of an input %v, which is too short for it", ndarray.ErrShape, a.Shape(), within.array.Shape())
 	}
 	return a.Clone()
 }
