@@ -159,6 +159,23 @@ func TestAOTIRunsAStatefulModelInTurn(t *testing.T) {
 	require.Equal(t, []int64{1}, values[int64](f.run(again, inputs)["output3"]))
 }
 
+func TestAOTIUnmapsItsWeightsWithTheLastOutput(t *testing.T) {
+	if !inOwnProcess(t) { // The loader treats a process's first model differently.
+		return
+	}
+	f := newFixture(t)
+	mapped := func() bool { return bytes.Contains(must(os.ReadFile("/proc/self/maps")), []byte("ndbridge-model-")) }
+	for range 2 {
+		m, inputs := f.opened(aoti.Open(modelFile("common.pt2"))), f.batch(2, 1)
+		outputs := f.run(m, inputs)
+		require.NoError(t, m.Close())
+		require.True(t, mapped())
+		assertRight(t, inputs, outputs)
+		require.NoError(t, outputs.Close())
+		require.False(t, mapped())
+	}
+}
+
 // edited returns a copy of common.pt2 with one file changed, or left out if edit returns nil.
 func edited(t *testing.T, suffix string, edit func([]byte) []byte) string {
 	reader := must(zip.OpenReader(modelFile("common.pt2")))

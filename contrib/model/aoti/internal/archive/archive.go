@@ -167,5 +167,26 @@ func prepareLibrary(file *os.File) error {
 			return err
 		}
 	}
-	return nil
+	return weakenUniqueSymbols(file, library)
+}
+
+// weakenUniqueSymbols gives the symbols that GCC has marked unique the binding of -fno-gnu-unique.
+// glibc never unloads the first library that defines such a symbol, and this one holds the weights.
+func weakenUniqueSymbols(file *os.File, library *elf.File) error {
+	table := library.SectionByType(elf.SHT_DYNSYM)
+	if table == nil {
+		return nil
+	}
+	symbols, err := table.Data()
+	if err != nil {
+		return err
+	}
+	const infoAt, unique = 4, elf.STB_LOOS
+	for i := infoAt; i < len(symbols); i += elf.Sym64Size {
+		if elf.ST_BIND(symbols[i]) == unique {
+			symbols[i] = elf.ST_INFO(elf.STB_WEAK, elf.ST_TYPE(symbols[i]))
+		}
+	}
+	_, err = file.WriteAt(symbols, int64(table.Offset))
+	return err
 }
