@@ -4,6 +4,7 @@ package model_test
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -204,6 +205,50 @@ func TestOneModelNeverServesTwoVersions(t *testing.T) {
 	}
 }
 
+// writeFiles returns a new folder with the given files.
+func (f fixture) writeFiles(files map[string]string) string {
+	dir := f.TempDir()
+	for name, text := range files {
+		require.NoError(f, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
+		require.NoError(f, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	return dir
+}
+
+// crashing is a function that returns its module's WEIGHT, unless x is false.
+const crashing = "\nimport os\ndef f(x):\n    return WEIGHT if x else os._exit(1)\n"
+
+func TestAReplacementMayReadACacheButNoLaterCheckpoint(t *testing.T) {
+	f := newFixture(t)
+	dir := f.writeFiles(map[string]string{"1.weight": "1", "served.py": `from pathlib import Path
+WEIGHT = int(max(Path().glob("*.weight")).read_text())
+Path("cache").read_text() if Path("cache").exists() else Path("cache").write_text("made")` + crashing})
+	m := f.opened(python.Start(t.Context(), "served:f", python.WithDir(dir)))
+	good, crash := model.Tensors{"x": scalar(f, true)}, model.Tensors{"x": scalar(f, false)}
+	f.refuses(m, crash, model.ErrWorkerLost)
+	require.Equal(t, []int64{1}, values[int64](f.run(m, good)["output0"]))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "2.weight"), []byte("2"), 0o600))
+	f.refuses(m, crash, model.ErrWorkerLost)
+	f.refuses(m, good, model.ErrWorkerLost, "2.weight has changed")
+}
+
+func TestTheDataOfAnInstalledModuleIsPartOfItsVersion(t *testing.T) {
+	const beside, large = "site-packages/served/weight.txt", "site-packages/weights/large.txt"
+	for _, changed := range []string{beside, large, "work/weight.txt"} {
+		f := newFixture(t)
+		dir := f.writeFiles(map[string]string{
+			beside: "1", large: strings.Repeat("1", 1<<20), "work/weight.txt": "3",
+			"site-packages/served/__init__.py": `from pathlib import Path
+here = Path(__file__).parent
+WEIGHT = sum(int(p.read_text()[0]) for p in (here / "weight.txt", here.parent / "weights/large.txt", Path("weight.txt")))` + crashing,
+		})
+		m := f.opened(python.Start(t.Context(), "served:f", python.WithDir(dir+"/work"), python.WithEnv("PYTHONPATH="+dir+"/site-packages")))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, changed), bytes.Repeat([]byte("2"), 1<<20), 0o600))
+		f.refuses(m, model.Tensors{"x": scalar(f, false)}, model.ErrWorkerLost)
+		f.refuses(m, model.Tensors{"x": scalar(f, true)}, model.ErrWorkerLost, filepath.Base(changed), "has changed")
+	}
+}
+
 func TestWorkersRunInParallel(t *testing.T) {
 	f := newFixture(t)
 	m, a, b := f.start("act", python.WithWorkers(2)), filepath.Join(t.TempDir(), "a"), filepath.Join(t.TempDir(), "b")
@@ -335,6 +380,17 @@ func TestSharedMemoryIsPooledOrPassedAsItIs(t *testing.T) {
 			require.NoError(t, outputs.Close())
 		}
 		require.Equal(t, before+made+1, segments())
+	}
+}
+
+func TestAnIdleWorkerKeepsNoMemoryThatGoHasFreed(t *testing.T) {
+	f := newFixture(t)
+	m := f.start("zeros")
+	outputs := f.run(m, model.Tensors{"size": scalar(f, int64(257<<20)), "unused": f.own(memory.EmptyShared([]int64{1 << 20}, dlpack.Uint8))})
+	maps := fmt.Sprintf("/proc/%d/maps", values[int64](outputs["output0"])[0])
+	for _, segments := range []int{2, 1} { // The tray, and at first the output, which is too large for the pool.
+		f.eventually(func() bool { return bytes.Count(must(os.ReadFile(maps)), []byte("memfd:ndbridge")) == segments })
+		require.NoError(t, outputs.Close())
 	}
 }
 

@@ -19,7 +19,8 @@ const (
 // Pooling is safe here, since a chunk is freed only when the worker has given it back or ended.
 type segments struct {
 	memory.Shared
-	pool *memory.Pool
+	pool     *memory.Pool
+	hasStale chan struct{} // Holds a token if takeStale may have something to return.
 
 	mu     sync.Mutex
 	lastID int64
@@ -28,7 +29,7 @@ type segments struct {
 }
 
 func newSegments() *segments {
-	s := &segments{mapped: map[any]int64{}}
+	s := &segments{mapped: map[any]int64{}, hasStale: make(chan struct{}, 1)}
 	s.pool = memory.NewPool(s, maxCachedBytes)
 	return s
 }
@@ -38,10 +39,19 @@ func (s *segments) FreeData(t *dlpack.Tensor) {
 	s.mu.Lock()
 	if id, ok := s.mapped[t.Context]; ok {
 		delete(s.mapped, t.Context)
-		s.stale = append(s.stale, id)
+		s.addStale(id)
 	}
 	s.mu.Unlock()
 	s.Shared.FreeData(t)
+}
+
+// addStale is called with mu held.
+func (s *segments) addStale(id int64) {
+	s.stale = append(s.stale, id)
+	select {
+	case s.hasStale <- struct{}{}:
+	default:
+	}
 }
 
 func (s *segments) empty(shape []int64, dtype dlpack.DType) (*ndarray.Array, error) {
@@ -58,7 +68,7 @@ func (s *segments) number(chunk any) (id int64, known bool) {
 	}
 	s.lastID++
 	if chunk == nil {
-		s.stale = append(s.stale, s.lastID)
+		s.addStale(s.lastID)
 	} else {
 		s.mapped[chunk] = s.lastID
 	}

@@ -79,6 +79,7 @@ func start(ctx context.Context, s settings) (model.Model, error) {
 			return nil, err
 		}
 	}
+	m.version.start()
 	return m, nil
 }
 
@@ -133,6 +134,8 @@ func (m *supervisor) serve(w *worker) {
 			if j := m.queue.next(); j != nil {
 				j.finish(m.call(w, j))
 			}
+		case <-w.segments.hasStale:
+			_ = w.unmapStale() // If that fails, the worker has ended.
 		case <-w.exited:
 			select {
 			case <-steady:

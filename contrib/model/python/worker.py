@@ -21,6 +21,7 @@ import resource
 import socket
 import stat
 import sys
+import time
 import traceback
 import weakref
 import zlib
@@ -136,14 +137,14 @@ class Loaded:
 
     That is every module, and the data that the import read: files in the working directory or
     beside the module, and large ones anywhere. Small files elsewhere, such as credentials, may
-    change.
+    change. Its methods return paths, each by a name that all workers share.
     """
 
     def __init__(self) -> None:
         self.modules, self.module_count = set(sys.modules), len(sys.modules)
         self.read: set[str] = set()
         self.written: set[str] = set()
-        self.importing = True
+        self.importing, self.began = True, time.time_ns()
         sys.addaudithook(self.audit)
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -154,14 +155,22 @@ class Loaded:
 
     def after_import(self, module: str) -> dict[str, str]:
         self.importing = False
-        own = file_of(module)
-        folders = [os.getcwd(), *([os.path.dirname(own)] if own else [])]
+        folders = {"the file": os.getcwd(), "the module's file": os.path.dirname(file_of(module))}
         data = {}
         for path in self.read - self.written:
-            near = [f for f in folders if f != "/" and path.startswith(f + "/")]
-            if not re.search(r"\.pyc?$|-packages/", path) and (near or size_of(path) >= 1 << 20):
-                data[f"the file {os.path.relpath(path, near[0]) if near else path}"] = path
-        return checksums(data) | self.new_modules()
+            names = [f"{kind} {at}" for kind, f in folders.items() if (at := inside(f, path))]
+            if not path.endswith((".py", ".pyc")) and (names or size_of(path) >= 1 << 20):
+                data[names[0] if names else f"the file {path}"] = path
+        return data | self.new_modules()
+
+    def dates(self, paths: dict[str, str]) -> dict[str, int]:
+        """Tell when each file was last written or moved, unless this worker may have done that."""
+        found = {}
+        for name, path in paths.items():
+            with contextlib.suppress(OSError):
+                if (date := os.stat(path).st_ctime_ns) < self.began:
+                    found[name] = date
+        return found
 
     def new_modules(self) -> dict[str, str]:
         if len(sys.modules) == self.module_count:
@@ -169,7 +178,15 @@ class Loaded:
         names = set(sys.modules) - self.modules
         self.modules |= names
         self.module_count = len(sys.modules)
-        return checksums({f"the module {name}": file_of(name) for name in names})
+        return {f"the module {name}": file_of(name) for name in names}
+
+
+def inside(folder: str, path: str) -> str:
+    """Return a path from a folder, or "" if it lies outside it or in another installed package."""
+    if folder in ("", "/") or folder.endswith("-packages") or not path.startswith(folder + "/"):
+        return ""
+    relative = path[len(folder) + 1 :]
+    return "" if "-packages/" in relative else relative
 
 
 def file_of(module: str) -> str:
@@ -331,7 +348,7 @@ class Worker:
         while self.released:
             released.append(self.released.popleft())
         answer = reply(outputs, refused, error, *released)
-        loaded = self.loaded.new_modules()
+        loaded = checksums(self.loaded.new_modules())
         return encode(**json.loads(answer), loaded=loaded) if loaded else answer
 
     def serve(self, channel: socket.socket) -> None:
@@ -382,11 +399,12 @@ def main() -> None:
             ) from None
         path, loaded = sys.argv.pop(), Loaded()
         function = Function(path)
-        version = loaded.after_import(path.partition(":")[0])
+        files = loaded.after_import(path.partition(":")[0])
+        version = {"loaded": checksums(files), "dates": loaded.dates(files)}
     except BaseException:
         channel.sendall(encode(error=traceback.format_exc()))
         return
-    channel.sendall(encode(**function.description, loaded=version))
+    channel.sendall(encode(**function.description, **version))
     with contextlib.suppress(ConnectionError):
         Worker(function, loaded).serve(channel)
 

@@ -37,6 +37,7 @@ type reply struct {
 	Error      string
 	Refused    string            // The input that Error is about, if the function was not called.
 	Loaded     map[string]string // Checksums of what it has loaded since its last reply.
+	Dates      map[string]int64  // When its import's files last changed, in Unix nanoseconds.
 	Parameters []model.Spec
 	AnyName    bool
 	Outputs    []output
@@ -89,7 +90,7 @@ func (w *worker) await() (r reply, err error) {
 		delete(w.lent, id)
 	}
 	if r.Loaded != nil {
-		if err := w.version.admit(r.Loaded); err != nil {
+		if err := w.version.admit(r.Loaded, r.Dates); err != nil {
 			w.kill()
 			return r, lostf("%w", err)
 		}
@@ -106,12 +107,18 @@ func (w *worker) await() (r reply, err error) {
 	}
 }
 
+// unmapStale has the worker let go of the segments that no call will name again.
+func (w *worker) unmapStale() error {
+	if stale := w.segments.takeStale(); stale != nil {
+		return w.send(nil, "unmap", stale)
+	}
+	return nil
+}
+
 // call runs the function.
 func (w *worker) call(j *job) (model.Tensors, error) {
-	if stale := w.segments.takeStale(); stale != nil {
-		if err := w.send(nil, "unmap", stale); err != nil {
-			return nil, err
-		}
+	if err := w.unmapStale(); err != nil {
+		return nil, err
 	}
 	described, err := w.placeInputs(j)
 	if err != nil {

@@ -37,6 +37,10 @@ def keep(x):
     return kept[0]
 
 
+def zeros(size, unused):
+    return os.getpid(), np.zeros(size, np.uint8)
+
+
 def forms(x, scale=2):
     return x * scale, None, {"inner": [1.5, x.astype(">f4")[::-1]]}
 
