@@ -25,6 +25,7 @@ import (
 	"github.com/ndbridge/ndbridge/dlpack"
 	"github.com/ndbridge/ndbridge/ndarray"
 	"github.com/ndbridge/ndbridge/ndarray/memory"
+	"github.com/ndbridge/ndbridge/ndarray/ndfile"
 )
 
 func (f fixture) start(function string, options ...python.Option) model.Model {
@@ -230,6 +231,36 @@ Path("cache").read_text() if Path("cache").exists() else Path("cache").write_tex
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "2.weight"), []byte("2"), 0o600))
 	f.refuses(m, crash, model.ErrWorkerLost)
 	f.refuses(m, good, model.ErrWorkerLost, "2.weight has changed")
+}
+
+func TestAReplacementReadsNoEarlierCheckpoint(t *testing.T) {
+	f := newFixture(t)
+	dir := f.writeFiles(map[string]string{"1.weight": "1", "2.weight": "2", "served.py": `from pathlib import Path
+WEIGHT = int(max(Path().glob("*.weight")).read_text())` + crashing})
+	m := f.opened(python.Start(t.Context(), "served:f", python.WithDir(dir)))
+	require.NoError(t, os.Remove(filepath.Join(dir, "2.weight")))
+	f.refuses(m, model.Tensors{"x": scalar(f, false)}, model.ErrWorkerLost)
+	f.refuses(m, model.Tensors{"x": scalar(f, true)}, model.ErrWorkerLost, "1.weight has changed")
+}
+
+func TestWeightsThatNativeCodeReadsArePartOfTheVersion(t *testing.T) {
+	for _, load := range []string{"safetensors.numpy.load_file", "ndbridge.load"} {
+		f := newFixture(t)
+		dir := f.writeFiles(map[string]string{
+			"served.py": "import ndbridge, safetensors.numpy\nWEIGHT = int(" + load + `("w.safetensors")["w"])` + crashing,
+		})
+		save := func(weight int64) {
+			require.NoError(t, ndfile.Save(filepath.Join(dir, "w.safetensors"), &ndfile.File{Tensors: model.Tensors{"w": scalar(f, weight)}}))
+		}
+		save(1)
+		m := f.opened(python.Start(t.Context(), "served:f", python.WithDir(dir)))
+		good, crash := model.Tensors{"x": scalar(f, true)}, model.Tensors{"x": scalar(f, false)}
+		f.refuses(m, crash, model.ErrWorkerLost)
+		require.Equal(t, []int64{1}, values[int64](f.run(m, good)["output0"]))
+		save(2)
+		f.refuses(m, crash, model.ErrWorkerLost)
+		f.refuses(m, good, model.ErrWorkerLost, "w.safetensors has changed")
+	}
 }
 
 func TestTheDataOfAnInstalledModuleIsPartOfItsVersion(t *testing.T) {

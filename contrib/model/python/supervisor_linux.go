@@ -49,6 +49,7 @@ func newStage() stage {
 }
 
 func start(ctx context.Context, s settings) (model.Model, error) {
+	launched := time.Now()
 	if err := cmp.Or(engine.ContextError(ctx), s.resolve()); err != nil {
 		return nil, err
 	}
@@ -79,7 +80,7 @@ func start(ctx context.Context, s settings) (model.Model, error) {
 			return nil, err
 		}
 	}
-	m.version.start()
+	m.version.start(launched)
 	return m, nil
 }
 

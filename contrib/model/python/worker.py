@@ -146,6 +146,10 @@ class Loaded:
         self.written: set[str] = set()
         self.importing, self.began = True, time.time_ns()
         sys.addaudithook(self.audit)
+        # safetensors opens its files in native code. Its class has no __init__ of its own.
+        with contextlib.suppress(ImportError, TypeError):
+            reader = importlib.import_module("safetensors").safe_open
+            reader.__init__ = lambda _, filename, *__, **___: self.audit("open", (filename, "r", 0))
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if self.importing and event == "open" and not isinstance(arguments[0], int):
@@ -153,7 +157,8 @@ class Loaded:
             files = self.written if flags & (os.O_WRONLY | os.O_RDWR) else self.read
             files.add(os.path.abspath(os.fsdecode(path)))
 
-    def after_import(self, module: str) -> dict[str, str]:
+    def data(self, module: str) -> dict[str, str]:
+        """End the import, and return what it has read."""
         self.importing = False
         folders = {"the file": os.getcwd(), "the module's file": os.path.dirname(file_of(module))}
         data = {}
@@ -161,7 +166,7 @@ class Loaded:
             names = [f"{kind} {at}" for kind, f in folders.items() if (at := inside(f, path))]
             if not path.endswith((".py", ".pyc")) and (names or size_of(path) >= 1 << 20):
                 data[names[0] if names else f"the file {path}"] = path
-        return data | self.new_modules()
+        return data
 
     def dates(self, paths: dict[str, str]) -> dict[str, int]:
         """Tell when each file was last written or moved, unless this worker may have done that."""
@@ -399,8 +404,9 @@ def main() -> None:
             ) from None
         path, loaded = sys.argv.pop(), Loaded()
         function = Function(path)
-        files = loaded.after_import(path.partition(":")[0])
-        version = {"loaded": checksums(files), "dates": loaded.dates(files)}
+        data = loaded.data(path.partition(":")[0])
+        files = data | loaded.new_modules()
+        version = {"loaded": checksums(files), "dates": loaded.dates(files), "data": list(data)}
     except BaseException:
         channel.sendall(encode(error=traceback.format_exc()))
         return

@@ -34,10 +34,9 @@ type worker struct {
 
 // reply is any message from a worker.
 type reply struct {
+	files
 	Error      string
-	Refused    string            // The input that Error is about, if the function was not called.
-	Loaded     map[string]string // Checksums of what it has loaded since its last reply.
-	Dates      map[string]int64  // When its import's files last changed, in Unix nanoseconds.
+	Refused    string // The input that Error is about, if the function was not called.
 	Parameters []model.Spec
 	AnyName    bool
 	Outputs    []output
@@ -90,7 +89,7 @@ func (w *worker) await() (r reply, err error) {
 		delete(w.lent, id)
 	}
 	if r.Loaded != nil {
-		if err := w.version.admit(r.Loaded, r.Dates); err != nil {
+		if err := w.version.admit(r.files); err != nil {
 			w.kill()
 			return r, lostf("%w", err)
 		}

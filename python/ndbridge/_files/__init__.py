@@ -1,6 +1,7 @@
 """Loading and saving files of tensors."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Protocol, TypeAlias, TypeGuard
 
@@ -103,6 +104,7 @@ def load(
         with streams.open_unbuffered(encoded, "r") as file:
             loaded = streams.load(file, request)
     else:
+        sys.audit("open", encoded, "r", os.O_RDONLY)  # As Python would, had it opened the file.
         loaded = go.load(encoded, request)
     array, names, arrays, keys, values = loaded
     if array is not None:
