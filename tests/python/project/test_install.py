@@ -42,8 +42,8 @@ def newest_python(tmp_path_factory):
 
 
 def install_and_run(python, source, folder):
-    run(python, "-m", "venv", "--without-pip", folder)
-    pip = sys.executable, "-m", "pip", "--python", folder / "bin/python"
+    run(python, "-m", "venv", folder)
+    pip = folder / "bin/python", "-m", "pip"  # An older Python's pip may not run on this one.
     run(*pip, "install", "--no-compile", source, "numpy", cwd=folder, env=CLEAN)
     run(folder / "bin/python", "-I", MAIN_JOB, cwd=folder, env={"PATH": ""})
 
