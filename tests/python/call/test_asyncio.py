@@ -15,6 +15,7 @@ import built
 import support
 from ndbridge import to_goroutine
 from ndbridge._objects import marshaled
+from threads import HAS_GIL
 
 probe, kinds, things = map(built.Lazy, ("probe", "kinds", "things"))
 pytestmark = pytest.mark.usefixtures("no_leaks")
@@ -164,23 +165,35 @@ async def test_a_timeout_stops_an_iterator_that_waits():
     assert probe.running() == 0
 
 
+@pytest.mark.skipif(not HAS_GIL, reason="this Python may free an object on the thread that made it")
 @awaited
-async def test_slow_closing_holds_up_neither_the_loop_nor_other_calls():
+async def test_slow_closing_after_a_cancelled_call_holds_up_nothing():
     gc.collect()  # Or else an object of an earlier test may be counted.
     closed, task = things.counts()[1], spawn(things.Slow().wait)
     await asyncio.sleep(0.01)
     task.cancel()
     await asyncio.wait([task])
     del task
-    owner = things.Slow()
+    things.let_wait_return()  # Only now is the call's reference the last.
+    await asyncio.sleep(0.05)
+    await to_goroutine(kinds.limit)
+    assert things.counts()[1] == closed
+    things.let_one_close()
+    await until(lambda: things.counts()[1] == closed + 1)
+
+
+@awaited
+async def test_slow_closing_of_a_dropped_iterator_holds_up_nothing():
+    gc.collect()
+    closed, owner = things.counts()[1], things.Slow()
     async for _ in owner.items():
         break
     await asyncio.sleep(0.05)
     await to_goroutine(kinds.limit)
     assert things.counts()[1] == closed
-    for _ in range(3):  # The last is for the owner.
+    for _ in range(2):  # The last is for the owner.
         things.let_one_close()
-    await until(lambda: things.counts()[1] == closed + 2)
+    await until(lambda: things.counts()[1] == closed + 1)
 
 
 @built.own_process

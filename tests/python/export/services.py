@@ -9,7 +9,7 @@ import projects
 from support import ROOT
 
 EXAMPLE = ROOT / "examples/operators/service"
-WITH_RUNTIME = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+WITH_RUNTIME = os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
 
 
 def new_module(name):

@@ -3,7 +3,6 @@ package things
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"iter"
@@ -119,10 +118,13 @@ func (t *Table) Close() error { return t.Values.Close() }
 //ndbridge:export
 type Slow struct{}
 
-func (*Slow) Wait(ctx context.Context) { <-ctx.Done() }
-func (*Slow) Close()                   { <-mayClose; closed.Add(1) }
+func (*Slow) Wait()  { <-mayReturn }
+func (*Slow) Close() { <-mayClose; closed.Add(1) }
 
-var mayClose = make(chan struct{}, 8)
+var mayReturn, mayClose = make(chan struct{}, 1), make(chan struct{}, 8)
+
+//ndbridge:export
+func LetWaitReturn() { mayReturn <- struct{}{} }
 
 //ndbridge:export
 func LetOneClose() { mayClose <- struct{}{} }
