@@ -235,10 +235,7 @@ const (
 // reply is the caller's answer to a poll.
 type reply int
 
-const (
-	goOn  reply = C.NDB_CALL_GO_ON
-	leave reply = C.NDB_CALL_LEAVE
-)
+const goOn reply = C.NDB_CALL_GO_ON
 
 // ask polls the caller. Tests replace it, since they cannot define a C function.
 var ask = func(f *frame) reply { return reply(C.poll_caller((*C.ndb_call)(f))) }

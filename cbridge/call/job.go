@@ -162,11 +162,8 @@ func (c *Call) await(event <-chan struct{}, j *job) error {
 			return nil
 		case <-c.canceled:
 		case <-tick:
-			switch ask(c.frame) {
-			case goOn:
+			if ask(c.frame) == goOn {
 				continue
-			case leave:
-				return errInterrupted
 			}
 			patience = time.After(gracePeriod)
 		}

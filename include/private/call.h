@@ -78,8 +78,7 @@ typedef struct ndb_callback {
 /* What ndb_call.poll answers. */
 enum {
   NDB_CALL_GO_ON = 0,
-  NDB_CALL_CANCEL = 1, /* Cancel the context, and return soon even if Go does not stop. */
-  NDB_CALL_LEAVE = 2   /* Return without touching Go's state: the process has forked. */
+  NDB_CALL_CANCEL = 1 /* Cancel the context, and return soon even if Go does not stop. */
 };
 
 /* One of the results that an operator declares, in the directive's order. */
@@ -128,7 +127,8 @@ typedef struct ndb_call {
   void *results;
   const ndb_operation *operation; /* Only for an operator, and optional. */
   const ndb_gpu *gpu;             /* NULL for a call on the host. */
-  /* If not NULL, called now and then on this thread while Go can be cancelled. */
+  /* If not NULL, called now and then on this thread while Go can be cancelled. If it forks, the
+   * child must not return from it. */
   int (*poll)(struct ndb_call *);
   /* Set on failure only. The caller frees both strings, which may be NULL. */
   char *message;

@@ -2,6 +2,7 @@
 #include "call/call.h"
 
 /* Python.h comes first. */
+#include <setjmp.h>
 #include <time.h>
 
 #include "private/float_mode.h"
@@ -28,6 +29,7 @@ typedef struct running_call {
   linkage link; /* A copy, since a forked child may link the function again. */
   int64_t uninterrupted_until;
   PyThreadState *thread;
+  sigjmp_buf around_go; /* A forked child's way back from poll_signals. */
 } running_call;
 
 static int64_t now_ms(void) {
@@ -36,18 +38,27 @@ static int64_t now_ms(void) {
   return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-/* Runs Python's signal handlers. If one raises, that exception is the call's. */
+/* Runs Python's signal handlers. If one raises, that exception is the call's. If one forks, the
+ * child must not return into Go, which would wait for threads and locks that are gone. */
 static int poll_signals(ndb_call *call) {
   running_call *running = (running_call *)call;
   if (now_ms() < running->uninterrupted_until) return NDB_CALL_GO_ON;
   PyEval_RestoreThread(running->thread);
   int answer = OUTSIDE_TURN(PyErr_CheckSignals()) < 0 ? NDB_CALL_CANCEL : NDB_CALL_GO_ON;
-  if (!is_linked(&running->link)) {
-    if (!PyErr_Occurred()) raise_status(NDB_ERR_FORKED, "a Go call does not survive a fork");
-    answer = NDB_CALL_LEAVE;
-  }
+  bool is_child = !is_linked(&running->link);
+  if (is_child && !PyErr_Occurred())
+    raise_status(NDB_ERR_FORKED, "a Go call does not survive a fork");
   running->thread = PyEval_SaveThread();
+  if (is_child) siglongjmp(running->around_go, 1);
   return answer;
+}
+
+static ndb_status run_polled(running_call *running) {
+  ndb_float_mode callers = ndb_get_float_mode();
+  running->call.poll = poll_signals;
+  if (sigsetjmp(running->around_go, 0) == 0) return running->link.run(&running->call);
+  ndb_set_float_mode(callers);
+  return NDB_ERR_FORKED;
 }
 
 static void raise_failure(ndb_status status, const ndb_call *call) {
@@ -89,9 +100,9 @@ static inline call_outcome run(const linkage *link, uintptr_t id, const void *ar
                             .gpu = gpu};
   running.link = *link;
   running.uninterrupted_until = uninterrupted_until;
-  if (PyThread_get_thread_ident() == main_thread) running.call.poll = poll_signals;
+  bool is_main = PyThread_get_thread_ident() == main_thread;
   running.thread = begin_go_unlocked();
-  ndb_status status = running.link.run(&running.call);
+  ndb_status status = is_main ? run_polled(&running) : running.link.run(&running.call);
   end_go_unlocked(running.thread);
   return status == NDB_OK ? CALL_RETURNED : end_failed(status, &running.call);
 }

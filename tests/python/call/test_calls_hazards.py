@@ -82,12 +82,16 @@ def test_a_fork_comes_while_another_thread_loads():
 
 @built.own_process
 def test_a_signal_handler_forks_in_the_middle_of_a_call():
+    def fork(*_):
+        time.sleep(0.1)  # Go gives this thread's processor away, and has none for the child.
+        children.append(os.fork())
+
     children = []
-    signal.signal(signal.SIGALRM, lambda *_: children.append(os.fork()))
+    signal.signal(signal.SIGALRM, fork)
     probe.running()
     signal.setitimer(signal.ITIMER_REAL, 0.2)
     try:
-        probe.wait(1, False)
+        probe.spin(1)
     except RuntimeError as error:
         os._exit(0 if "fork" in str(error) and probe.churn(2) == 2 else 1)
     assert children[0] > 0 and os.waitpid(children[0], 0)[1] == 0

@@ -7,6 +7,7 @@ __attribute__((noinline)) static void crash(void) { *nowhere = 1; }
 import "C"
 
 import (
+	"context"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -104,4 +105,21 @@ func (panickingAlloc) FreeData(*dlpack.Tensor) { panic("in FreeData") }
 //ndbridge:export
 func PanicsWhenFreed() (*ndarray.Array, error) {
 	return ndarray.FromNDAlloc(panickingAlloc{}, []int64{1}, dlpack.Int8, dlpack.CPU())
+}
+
+// Spin keeps all of Go's processors busy.
+//
+//ndbridge:export
+func Spin(ctx context.Context, seconds float64) {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds*float64(time.Second)))
+	defer cancel()
+	var done sync.WaitGroup
+	for range 2 * runtime.GOMAXPROCS(0) {
+		done.Go(func() {
+			for ctx.Err() == nil {
+				continue
+			}
+		})
+	}
+	done.Wait()
 }
