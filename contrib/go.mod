@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/apache/arrow-go/v18 v18.9.0
-	github.com/ndbridge/ndbridge v0.0.0-20270102201235-01dc7d56116a
+	github.com/ndbridge/ndbridge v0.0.0-20270104053401-621d4dadfede
 	github.com/stretchr/testify v1.12.1
 	gonum.org/v1/gonum v0.17.0
 	google.golang.org/grpc v1.85.0

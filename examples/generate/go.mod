@@ -3,7 +3,7 @@ module github.com/ndbridge/ndbridge/examples/generate
 go 1.26.0
 
 require (
-	github.com/ndbridge/ndbridge v0.0.0-20270102201235-01dc7d56116a
+	github.com/ndbridge/ndbridge v0.0.0-20270104053401-621d4dadfede
 	github.com/pkoukk/tiktoken-go v0.1.8
 	github.com/stretchr/testify v1.12.1
 )
@@ -14,7 +14,7 @@ require (
 )
 
 require (
-	github.com/ndbridge/ndbridge/contrib/model v0.0.0-20270102201235-01dc7d56116a
+	github.com/ndbridge/ndbridge/contrib/model v0.0.0-20270104053401-621d4dadfede
 	github.com/x448/float16 v0.8.4 // indirect
 	github.com/yalue/onnxruntime_go v1.30.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.5 // indirect

@@ -3,7 +3,7 @@ module github.com/ndbridge/ndbridge/examples/text
 go 1.26.0
 
 require (
-	github.com/ndbridge/ndbridge v0.0.0-20270102201235-01dc7d56116a
+	github.com/ndbridge/ndbridge v0.0.0-20270104053401-621d4dadfede
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/text v0.43.0
 )

@@ -3,8 +3,8 @@ module github.com/ndbridge/ndbridge/examples/operators/service
 go 1.26.0
 
 require (
-	github.com/ndbridge/ndbridge v0.0.0-20270102201235-01dc7d56116a
-	github.com/ndbridge/ndbridge/contrib/model v0.0.0-20270102201235-01dc7d56116a
+	github.com/ndbridge/ndbridge v0.0.0-20270104053401-621d4dadfede
+	github.com/ndbridge/ndbridge/contrib/model v0.0.0-20270104053401-621d4dadfede
 )
 
 require (
