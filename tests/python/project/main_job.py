@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from multiprocessing.reduction import ForkingPickler
 
 import ndbridge
@@ -22,4 +23,7 @@ shared = ndbridge.empty_shared(1)
 ForkingPickler.loads(ForkingPickler.dumps(shared)).numpy()[0] = 7
 assert shared.numpy()[0] == 7
 del a, x, back, shared
-assert ndbridge.stats().live_buffers == 0
+deadline = time.monotonic() + 30  # The sending thread lets go only after it has answered.
+while ndbridge.stats().live_buffers:
+    assert time.monotonic() < deadline, ndbridge.stats()
+    time.sleep(0.001)
