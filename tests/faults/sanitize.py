@@ -21,15 +21,17 @@ import atexit, ctypes, os, sys
 def show_go_heaps():
     """Tells the leak check of the heaps of Go libraries that are not instrumented.
 
-    Go maps them on multiples of 4 MiB. The sanitizer's own ranges are those of x86-64.
+    On x86-64, Go maps them between the sanitizer's shadow and its heap, where they may still grow.
+    Now and then the kernel places one above, on a multiple of 4 MiB.
     """
     register = getattr(ctypes.CDLL(None), "__lsan_register_root_region")
+    low, high = 0x1000_7FFF_8000, 0x6000 << 32
+    register(ctypes.c_size_t(low), ctypes.c_size_t(high - low))
     with open("/proc/self/maps") as maps:
         rows = [line.split() for line in maps]
     for span, access, _, _, inode, *_ in rows:
         start, end = (int(address, 16) for address in span.split("-"))
-        is_sanitizers = start < 0x1000_7FFF_8000 or 0x6000 << 32 <= start <= 0x6400 << 32
-        if access == "rw-p" and inode == "0" and start % (4 << 20) == 0 and not is_sanitizers:
+        if access == "rw-p" and inode == "0" and start % (4 << 20) == 0 and start > 0x6400 << 32:
             register(ctypes.c_size_t(start), ctypes.c_size_t(end - start))
 
 if os.environ.pop("LD_PRELOAD", None):
