@@ -163,6 +163,7 @@ def start_up():
 def torch():
     import torch
 
+    torch.set_num_threads(1)  # Its OpenMP threads do not survive a fork.
     tensor, total = torch.zeros(SHAPE), torch.zeros(SHAPE)
     transposed, deep = tensor.T, torch.zeros((1,) * 9)
     negated, tracked = torch.tensor([1j]).conj().imag, torch.zeros(1, requires_grad=True)

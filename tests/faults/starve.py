@@ -46,6 +46,7 @@ def holdings(borrowed):
     objects, on_gpu = borrowed(), None
     if driver := sys.modules.get("driver"):
         ndbridge.cuda.trim()
+        sys.modules["torch"].accelerator.empty_host_cache()  # Pinned memory comes from torch.
         assert not (violations := driver.violations()), violations
         on_gpu = driver.count("allocations"), driver.count("contexts")
     stats, references = ndbridge.stats(), [sys.getrefcount(item) for item in objects]

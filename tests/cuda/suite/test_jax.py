@@ -126,7 +126,7 @@ def test_an_uncommitted_array_follows_a_committed_one(platform, eager_zeros):
 def test_an_argument_for_the_host_stays_there():
     import bodies
 
-    repeats = jax.device_put(np.int32(2), jax.devices("cpu")[0])
+    repeats = jax.device_put(np.int64(2), jax.devices("cpu")[0])
     y = bodies.sum(repeats, jax.device_put(np.float32([1])), [put([3], -1)])
     assert (np.asarray(y).tolist(), y.device) == ([7], jax.devices()[-1])
 
